@@ -2,7 +2,7 @@
 FROM python:3.12-slim
 
 # Add gpu or embeddings for PyTorch.
-ARG EXTRAS=s3,tls,video,heif,tables,matlab
+ARG EXTRAS=s3,video,heif,tables,matlab
 
 COPY pyproject.toml README.md /src/
 COPY distkernels /src/distkernels

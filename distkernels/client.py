@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from distkernels import processes
 from distkernels.engine.choice import choose_executor
+from distkernels.engine.cluster import Scheduler
 from distkernels.errors import ConflictError, InputError
 from distkernels.jobs import driver, retention
 from distkernels.jobs.job import Job
@@ -43,8 +44,8 @@ class Demo(Classification):
 class Client:
     """One method for each command, whose options are keywords: ``--max-kernels 3`` is ``max_kernels=3``.
 
-    Work runs on `scheduler` (an address or a dask client), on a local cluster of `workers` (0 is this
-    process), or wherever suits its size. `tls` is a folder of certificates, or a `distributed.Security`.
+    Work runs on `scheduler` (an address, a dask client or a dask cluster), on a local cluster of `workers` (0 is
+    this process), or wherever suits its size. `tls` is a folder of certificates, or a `distributed.Security`.
     Methods that compute take those and `device` for one call, and also `seed`, `set` (a mapping of settings) and
     `dry_run`, with which they return a `DryRun`. Each call of one is a job, whose record goes to `jobs`, by
     default ``DISTKERNELS_JOBS``.
@@ -52,7 +53,7 @@ class Client:
 
     def __init__(
         self,
-        scheduler: "str | distributed.Client | None" = None,
+        scheduler: "Scheduler | None" = None,
         *,
         workers: int | None = None,
         device: str = "cpu",
@@ -60,14 +61,11 @@ class Client:
         jobs: PathLike | None = None,
         progress: Progress | None = None,
     ) -> None:
-        if isinstance(scheduler, int):
-            raise InputError(
-                f"A scheduler is an address; for a local cluster, write Client(workers={scheduler})."
-            )
         self._device, self._progress = device, progress or Progress()
         self._executor = choose_executor(scheduler, workers, device, tls)
         self._executor.progress = Relay(self._progress)
         self._records = Records.at(jobs)
+        self._given = _given({"scheduler": scheduler, "workers": workers, "tls": tls})
         self._place = _place(scheduler, workers, tls)
 
     def __enter__(self) -> Self:
@@ -171,7 +169,7 @@ class Client:
         device = last.settings.get("device", "cpu")
         place = self._place or last.place
         record = last.following(place, detached=detach)
-        with self._host({} if self._place else {**place, "device": device}) as host:
+        with self._host({**({} if self._place else place), "device": device}) as host:
             if detach:
                 driver.detach(self._records, record, host._executor)
             else:
@@ -227,12 +225,19 @@ class Client:
         return {name: value for name, value in arguments.items() if name not in unused}
 
     def _host(self, options: Mapping[str, Any]) -> "AbstractContextManager[Client]":
-        """This client, or one for a single call whose options say where to compute."""
-        place = {name: options[name] for name in _PLACE if options.get(name) is not None}
-        device = options.get("device") or self._device
-        if not place and (self._place or device == self._device):
+        """This client, or one for a single call. What the call's options leave unsaid is as for this client."""
+        place, device = _given(options), options.get("device") or self._device
+        if all(place.get(name) in (None, self._given.get(name)) for name in ("scheduler", "workers")):
+            place = self._given | place
+        is_fixed = "scheduler" in place or place.get("workers") == 0  # nothing is started for the device
+        if place == self._given and (is_fixed or device == self._device):
             return nullcontext(self)
         return Client(**place, device=device, progress=self._progress)
+
+
+def _given(options: Mapping[str, Any]) -> dict[str, Any]:
+    """The options that say where to compute."""
+    return {name: options[name] for name in _PLACE if options.get(name) is not None}
 
 
 def _options_of(command: str) -> set[str]:
@@ -248,8 +253,9 @@ def _options_of(command: str) -> set[str]:
 
 def _place(scheduler: Any, workers: int | None, tls: Any) -> dict[str, Any]:
     """The keywords that make a like client elsewhere. Of certificates, only their folder is named."""
+    address = getattr(getattr(scheduler, "scheduler", None), "address", scheduler)
     place = {
-        "scheduler": getattr(getattr(scheduler, "scheduler", None), "address", scheduler),
+        "scheduler": getattr(scheduler, "scheduler_address", address),
         "workers": workers,
         "tls": Location.of(tls).url if isinstance(tls, str | os.PathLike) else None,
     }

@@ -32,6 +32,11 @@ class JobError(DistkernelsError):
     """A job was cancelled or lost, or its result is not to be had."""
 
 
+def kind_of(error: BaseException) -> str:
+    """The name of the error's nearest class in this module, which any process can raise again, or else its own."""
+    return next((cls for cls in type(error).__mro__ if cls.__module__ == __name__), type(error)).__name__
+
+
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
     """Import an optional dependency, or say which extra brings it."""
     try:

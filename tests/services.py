@@ -94,8 +94,8 @@ class DaskCluster:
             kill(process)
             process.wait()
 
-    def add_workers(self, n_workers, **environment):
-        options = (self.address, "--no-nanny", "--nthreads", "1", "--local-directory", self.folder)
+    def add_workers(self, n_workers, *options, **environment):
+        options += (self.address, "--no-nanny", "--nthreads", "1", "--local-directory", self.folder)
         added = [self._start("worker", *options, **environment) for _ in range(n_workers)]
         self.workers += added
         until(lambda: all("Registered to" in worker.log.read_text() for worker in added))
@@ -132,14 +132,17 @@ class S3:
 
         self._moto, self._turn = create_backend_app("s3"), threading.Lock()
         self.trouble, self.n_errors = lambda method, path: None, 0
+        self.before = lambda request: None
+        """Sees each request first, and may change it or hold it up."""
 
     def __call__(self, request, respond):
+        self.before(request)
         with self._turn:  # moto is not made for threads
             if not (status := self.trouble(request["REQUEST_METHOD"], request["PATH_INFO"])):
                 return self._moto(request, respond)
             self.n_errors += 1
         request["wsgi.input"].read(int(request.get("CONTENT_LENGTH") or 0))
-        code = {403: "AccessDenied", 500: "InternalError", 503: "SlowDown"}[status]
+        code = {403: "AccessDenied", 500: "InternalError", 501: "NotImplemented", 503: "SlowDown"}[status]
         message = f"Refused: {request.get('HTTP_AUTHORIZATION')}"  # as some servers quote the request
         respond(f"{status} {code}", [("Content-Type", "application/xml")])
         body = f"<Error><Code>{code}</Code><Message>{message}</Message></Error>"

@@ -48,6 +48,8 @@ def test_arrays_in_place_of_a_store_leave_no_record_to_block_an_erasure(paths, t
 def test_a_number_is_no_scheduler():
     with pytest.raises(dk.InputError, match="workers=4"):
         dk.Client(4)
+    with pytest.raises(dk.InputError, match="a dask client or a dask cluster, not this list"):
+        dk.Client(["tls://scheduler:8786"])
 
 
 @pytest.mark.parametrize("classifier", ["klda", "svm"])

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from distkernels.engine.cluster import Cluster
+from distkernels.engine.cluster import Cluster, Scheduler
 from distkernels.engine.executors import Executor, Threads
 from distkernels.engine.local import Automatic, LocalCluster
 from distkernels.errors import InputError
@@ -13,12 +13,20 @@ if TYPE_CHECKING:
 
 
 def choose_executor(
-    scheduler: "str | distributed.Client | None" = None,
+    scheduler: "Scheduler | None" = None,
     workers: int | None = None,
     device: str = "cpu",
     tls: "PathLike | distributed.Security | None" = None,
 ) -> Executor:
     """Nothing is started or connected until there is work for it."""
+    if isinstance(scheduler, int):
+        raise InputError(
+            f"A scheduler is an address; for a local cluster, write Client(workers={scheduler})."
+        )
+    if scheduler is not None and not _is_scheduler(scheduler):
+        raise InputError(
+            f"A scheduler is an address, a dask client or a dask cluster, not this {type(scheduler).__name__}."
+        )
     if scheduler is not None and workers is not None:
         raise InputError("--scheduler and --workers each say where to compute; give one of them.")
     if tls is not None and (not isinstance(scheduler, str) or scheduler.startswith("tcp://")):
@@ -34,3 +42,11 @@ def choose_executor(
     if workers < 0:
         raise InputError(f"--workers must be 0 or more, not {workers}.")
     return LocalCluster(workers, device) if workers else Threads()
+
+
+def _is_scheduler(given: object) -> bool:
+    if isinstance(given, str):
+        return True
+    import distributed
+
+    return isinstance(given, distributed.Client) or hasattr(given, "scheduler_address")

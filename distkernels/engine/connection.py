@@ -4,11 +4,13 @@ import asyncio
 import logging
 import os
 import re
+import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 from distkernels import __version__
 from distkernels.engine.tls import has_certificate
@@ -22,6 +24,32 @@ if TYPE_CHECKING:
 log = logging.getLogger("distkernels")
 
 _LOOPBACK = re.compile(r"tcp://(127\.[0-9.]+|localhost|\[::1\]):[0-9]+")
+_SCALING = 60
+"""A cluster that has asked its platform for workers gets this many times the usual patience."""
+PAUSED = (
+    "dask has paused the cluster's workers, because they are near their memory limit; restart them with a larger "
+    "--memory-limit, and run it again."
+)
+
+
+@dataclass(frozen=True)
+class Staff:
+    """A cluster's workers at one moment."""
+
+    threads: int
+    """Of the workers that take tasks, or are finishing some."""
+    stalled: tuple[str, ...] = ()
+    """The workers that are paused and run nothing, so that no task will end and free their memory."""
+
+    @classmethod
+    def of(cls, client: "distributed.Client") -> Self:
+        workers = client.sync(client.scheduler.identity, n_workers=-1)["workers"]
+        stalled = tuple(
+            address
+            for address, worker in workers.items()
+            if worker["status"] == "paused" and not worker["metrics"].get("task_counts", {}).get("executing")
+        )
+        return cls(sum(each["nthreads"] for at, each in workers.items() if at not in stalled), stalled)
 
 
 def patience() -> float:
@@ -73,15 +101,39 @@ def connect(address: str, security: "distributed.Security") -> "distributed.Clie
     return client
 
 
-def check_cluster(client: "distributed.Client") -> None:
-    """Fail unless there is a worker, and the scheduler and all workers run this version of the package."""
+def attach(cluster: "distributed.deploy.Cluster") -> "distributed.Client":
+    """A client of a cluster object, which has its own address and certificates."""
+    import distributed
+
     try:
-        client.wait_for_workers(1, timeout=patience())
-    except TimeoutError:
+        return distributed.Client(cluster, timeout=patience(), set_as_default=False)
+    except (OSError, RuntimeError) as error:
         raise ClusterError(
-            f"The scheduler {client.scheduler.address} has no workers; start some with `dask worker`, or wait "
-            "longer for them with DISTKERNELS_PATIENCE=SECONDS."
-        ) from None
+            f"Cannot connect to the dask cluster; give one that is running. {error}"
+        ) from error
+
+
+def patience_for_workers(client: "distributed.Client", times: int = 1) -> float:
+    """Seconds. A batch queue or a cloud takes minutes to start the workers that a cluster object has asked for."""
+    return patience() * (_SCALING if getattr(client.cluster, "plan", None) else times)
+
+
+def wait_for_worker(client: "distributed.Client") -> None:
+    began = time.monotonic()
+    while not (staff := Staff.of(client)).threads:
+        waited = time.monotonic() - began
+        if staff.stalled and waited > patience():
+            raise ClusterError(PAUSED)
+        if waited > patience_for_workers(client):
+            raise ClusterError(
+                f"The scheduler {client.scheduler.address} has no workers; start some with `dask worker`, or "
+                "wait longer for them with DISTKERNELS_PATIENCE=SECONDS."
+            )
+        time.sleep(0.1)
+
+
+def check_versions(client: "distributed.Client") -> None:
+    """Fail unless the scheduler and all workers run this version of the package."""
     version = "distkernels:__version__"  # asked for through a function that every Python has
     found = {f"Worker {at}": its for at, its in client.run(resolve_name, version, on_error="return").items()}
     try:

@@ -1,18 +1,19 @@
 """What runs tasks, and the executor that does so in this process."""
 
+import math
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from concurrent import futures
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
 import psutil
-from threadpoolctl import ThreadpoolController
 
+from distkernels.blas import blas_threads, one_blas_thread
 from distkernels.locations import Location
 from distkernels.progress import Progress
 
@@ -45,6 +46,9 @@ class Executor(ABC):
 
     def prepare(self) -> None:  # noqa: B027
         """A job begins. Start whatever can get ready while it plans."""
+
+    def finish(self) -> None:  # noqa: B027
+        """A job has ended. Give back whatever was held for it."""
 
     def sized_for(self, seconds: float) -> "Executor":
         """The executor that will run work of this many seconds on one core."""
@@ -101,7 +105,7 @@ class Threads(Executor):
 
     def __init__(self, n_threads: int | None = None) -> None:
         super().__init__()
-        self._n_threads = n_threads or min((pool["num_threads"] for pool in _blas().info()), default=1)
+        self._n_threads = n_threads or blas_threads()
 
     @property
     def slots(self) -> int:
@@ -131,7 +135,7 @@ class Threads(Executor):
     @contextmanager
     def _pool(self) -> Iterator[futures.ThreadPoolExecutor]:
         pool = futures.ThreadPoolExecutor(self._n_threads)
-        with _blas().limit(limits=1):
+        with one_blas_thread():
             try:
                 yield pool
             finally:
@@ -146,20 +150,24 @@ def device_memory(device: str) -> float | None:
     return get_device(device).memory_bytes
 
 
-def _blas() -> ThreadpoolController:
-    import scipy.linalg  # noqa: F401  (it brings a second BLAS, which compiled code calls)
+def host_memory() -> float:
+    """What the caller may use: this machine's memory, or less in a task on a dask worker that has a limit."""
+    if distributed := sys.modules.get("distributed"):
+        with suppress(ValueError, AttributeError):  # not in a task, or another thread is still importing it
+            return min(_machine_memory(), slot_memory(distributed.get_worker()))
+    return _machine_memory()
 
-    return _find_blas(len(sys.modules))
+
+def slot_memory(dask_worker: Any) -> float:
+    """One thread's share of the memory that a worker can use before dask pauses it."""
+    memory = dask_worker.memory_manager
+    return (
+        (memory.memory_limit or math.inf) * (memory.memory_pause_fraction or 1) / dask_worker.state.nthreads
+    )
 
 
 @lru_cache(maxsize=1)
-def _find_blas(n_modules: int) -> ThreadpoolController:
-    """The search takes milliseconds, so it is repeated only after an import."""
-    return ThreadpoolController().select(user_api="blas")
-
-
-@lru_cache(maxsize=1)
-def host_memory() -> int:
+def _machine_memory() -> int:
     """This machine's memory, or this container's."""
     limit = Path("/sys/fs/cgroup/memory.max")
     granted = limit.read_text().strip() if limit.exists() else "max"

@@ -1,17 +1,21 @@
-"""A dask cluster on this machine, on loopback only."""
+"""A dask cluster on this machine, which only this process and its workers can enter."""
 
+import json
 import logging
 import os
+import shutil
 import subprocess
 import tempfile
 import time
+import weakref
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
-from distkernels.engine.cluster import Cluster
-from distkernels.engine.connection import quiet_dask
+from distkernels.engine.cluster import FORKED, Cluster
+from distkernels.engine.connection import Staff, quiet_dask
 from distkernels.engine.executors import Executor, Threads, device_memory, host_memory
+from distkernels.engine.tls import temporary_credentials
 from distkernels.engine.worker import LEAN
 from distkernels.errors import ClusterError
 from distkernels.locations import Location
@@ -30,20 +34,29 @@ class LocalCluster(Cluster):
     """The scheduler runs in this process, from first use. With a CUDA device, the workers take the GPUs in turn.
 
     Workers are fresh interpreters, so a script that makes one needs no ``__main__`` guard. Each reads the
-    scheduler's address from a pipe, and ends when that closes, however this process ends.
+    scheduler's address and credentials from a pipe, and ends when that closes, however this process ends.
     """
+
+    _first_host: ClassVar[int | None] = None
+    """The id of the first process to run a scheduler, which a forked child inherits."""
 
     def __init__(self, n_workers: int, device: str = "cpu") -> None:
         super().__init__("a local cluster")
         self._n_workers, self._device = n_workers, device
         self._workers: list[subprocess.Popen[bytes]] = []
+        _CLUSTERS.add(self)
+
+    @classmethod
+    def can_start(cls) -> bool:
+        """A forked child lacks the threads that dask started in its parent, and a scheduler would wait for them."""
+        return cls._first_host in (None, os.getpid())
 
     @property
     def slots(self) -> int:
         return self._n_workers
 
     @property
-    def memory_bytes(self) -> float:  # type: ignore[override]
+    def memory_bytes(self) -> float:
         return host_memory() / self._n_workers
 
     def gpu_bytes(self, device: str) -> float | None:
@@ -52,10 +65,13 @@ class LocalCluster(Cluster):
 
     def prepare(self) -> None:
         """The workers import their libraries while the driver imports its own and plans."""
+        self._refuse_if_forked()
+        if not self.can_start():
+            raise ClusterError(FORKED)
         if not self._workers:
-            self._folder = self._resources.enter_context(
-                tempfile.TemporaryDirectory(prefix="distkernels-", ignore_cleanup_errors=True)
-            )
+            self._pid = os.getpid()
+            self._folder = tempfile.mkdtemp(prefix="distkernels-")  # only its owner can enter it
+            self._resources.callback(shutil.rmtree, self._folder, ignore_errors=True)
             self._resources.callback(self._stop_workers)
             self._workers = [self._launch(i) for i in range(self._n_workers)]
 
@@ -68,19 +84,29 @@ class LocalCluster(Cluster):
         import dask.config
         import distributed
 
+        from distkernels.engine import nodes
+
+        LocalCluster._first_host = os.getpid()
         self._resources.enter_context(quiet_dask())
+        credentials = temporary_credentials()
+        security = nodes.security(credentials)
+        options = {
+            "host": "127.0.0.1",
+            "protocol": "tls",
+            "security": security,
+            "dashboard": False,
+            "local_directory": self._folder,
+        }
         with dask.config.set(LEAN):
-            cluster = distributed.LocalCluster(
-                n_workers=0,
-                host="127.0.0.1",
-                protocol="tcp://",
-                security=distributed.Security(require_encryption=False),
+            cluster = distributed.SpecCluster(
+                scheduler={"cls": nodes.Scheduler, "options": options},
+                security=security,
                 silence_logs=logging.CRITICAL,
-                scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+                shutdown_on_close=False,  # or a forked child would try to close it on exit
             )
         self._resources.enter_context(cluster)
         self._resources.callback(self._stop_workers)  # first, so that the scheduler waits for nobody
-        self._address = cluster.scheduler_address
+        self._introduction = json.dumps({"address": cluster.scheduler_address, "credentials": credentials})
         for worker in self._workers:
             self._introduce(worker)
         client = distributed.Client(cluster, set_as_default=False)
@@ -93,9 +119,12 @@ class LocalCluster(Cluster):
             time.sleep(0.01)
         return client
 
-    def _count_threads(self) -> int:
+    def _staff(self) -> Staff:
         self._replace_the_dead()
-        return self._n_workers
+        return Staff(self._n_workers)
+
+    def _window(self, slots: int, task_bytes: int) -> int:
+        return 2 * slots
 
     def _replace_the_dead(self) -> None:
         for number, worker in enumerate(self._workers):
@@ -115,21 +144,35 @@ class LocalCluster(Cluster):
     def _introduce(self, worker: subprocess.Popen[bytes]) -> None:
         assert worker.stdin
         with suppress(BrokenPipeError):  # it will be replaced
-            worker.stdin.write(f"{self._address}\n".encode())
+            worker.stdin.write(f"{self._introduction}\n".encode())
 
     def _gpus(self) -> list[str]:
         if self._device != "cuda":
             return [self._device]
+        if visible := os.environ.get("CUDA_VISIBLE_DEVICES"):
+            return visible.split(",")
         import torch
 
-        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-        return visible.split(",") if visible else [str(i) for i in range(max(1, torch.cuda.device_count()))]
+        return [str(i) for i in range(max(1, torch.cuda.device_count()))]
 
     def _stop_workers(self) -> None:
         for worker in self._workers:
             worker.kill()  # every write is atomic, so there is nothing to finish
         while self._workers:
             _reap(self._workers.pop())
+
+
+def _close_inherited_pipes() -> None:
+    """Workers must end with their driver, even while a child that it has forked lives on."""
+    for cluster in _CLUSTERS:
+        for worker in cluster._workers:
+            assert worker.stdin
+            worker.stdin.close()
+
+
+_CLUSTERS: weakref.WeakSet[LocalCluster] = weakref.WeakSet()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_close_inherited_pipes)
 
 
 def _reap(worker: subprocess.Popen[bytes]) -> None:
@@ -146,11 +189,8 @@ class Automatic(Threads):
         self._shareable = True
 
     def sized_for(self, seconds: float) -> Executor:
-        return (
-            self._cluster
-            if seconds > _WORTH_A_CLUSTER_SECONDS and self.slots > 1 and self._shareable
-            else self
-        )
+        possible = self.slots > 1 and self._shareable and LocalCluster.can_start()
+        return self._cluster if possible and seconds > _WORTH_A_CLUSTER_SECONDS else self
 
     def everywhere(self, function: Callable[..., None], *arguments: Any) -> None:
         function(*arguments)

@@ -6,9 +6,9 @@ A folder of certificates holds ``ca.pem``, and ``<role>.pem`` with ``<role>.key`
 import os
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from distkernels.errors import InputError, import_extra
+from distkernels.errors import InputError
 from distkernels.locations import Location, PathLike
 
 if TYPE_CHECKING:
@@ -50,22 +50,37 @@ def has_certificate(security: "distributed.Security") -> bool:
 
 
 def make_certificates(folder: PathLike, days: int) -> list[str]:
-    """Write a new authority and a certificate for each role, and return the files.
-
-    The authority's key is not kept, so nobody can sign another certificate.
-    """
-    x509 = import_extra("cryptography.x509", "tls", "Making certificates")
-    from cryptography.hazmat.primitives import hashes, serialization
-    from cryptography.hazmat.primitives.asymmetric import ec
-
-    location, now, pem = Location.of(folder), datetime.now(UTC), serialization.Encoding.PEM
+    """Write a new authority and a certificate for each role, and return the files."""
+    location = Location.of(folder)
     if not location.is_local or location.names() or os.path.isfile(location.url):
         raise InputError(
             f"Certificates go into a new or empty folder on this machine, which {location} is not."
         )
+    files = _issue(days)
+    for name, data in files.items():
+        (location / name).write(data, private=True)
+    return [(location / name).url for name in files]
+
+
+def temporary_credentials() -> dict[str, str]:
+    """New certificates and keys for one cluster, in memory, by the keywords of `distributed.Security`."""
+    files = _issue(days=3650)  # they must outlast any process that holds them
+    credentials = {"tls_ca_file": files["ca.pem"]}
+    for role in ROLES:
+        credentials |= {f"tls_{role}_cert": files[f"{role}.pem"], f"tls_{role}_key": files[f"{role}.key"]}
+    return {keyword: text.decode() for keyword, text in credentials.items()}
+
+
+def _issue(days: int) -> dict[str, bytes]:
+    """The files of a folder of certificates. The authority's key is not kept, so nobody can sign another."""
+    from cryptography import x509
+    from cryptography.hazmat.primitives import hashes, serialization
+    from cryptography.hazmat.primitives.asymmetric import ec
+
+    now, pem = datetime.now(UTC), serialization.Encoding.PEM
     keys = {name: ec.generate_private_key(ec.SECP256R1()) for name in ("ca", *ROLES)}
 
-    def subject(name: str) -> Any:
+    def subject(name: str) -> x509.Name:
         return x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, f"distkernels {name}")])
 
     files = {}
@@ -83,6 +98,4 @@ def make_certificates(folder: PathLike, days: int) -> list[str]:
             files[f"{name}.key"] = key.private_bytes(
                 pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
             )
-    for name, data in files.items():
-        (location / name).write(data, private=True)
-    return [(location / name).url for name in files]
+    return files

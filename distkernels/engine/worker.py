@@ -1,13 +1,19 @@
-"""The program of a local worker. Its argument is a scratch folder, and its input the scheduler's address."""
+"""The program of a local worker.
+
+Its argument is a scratch folder. Its input is a line of JSON with the scheduler's address and the credentials, which
+other users could read on a command line.
+"""
 
 import asyncio
 import gc
 import importlib
+import json
 import os
 import queue
 import shutil
 import sys
 import threading
+from collections.abc import Mapping
 
 LEAN = {
     "distributed.admin.tick.interval": "1s",
@@ -24,23 +30,22 @@ _QUIET = {"logging.distributed": "critical"}
 _NEEDED_BY_MOST_TASKS = ("distkernels.engine.shipping", "distkernels.engine.tiles", "zarr")
 
 
-def _follow_driver(folder: str, addresses: queue.SimpleQueue[str]) -> None:
+def _follow_driver(folder: str, lines: queue.SimpleQueue[str]) -> None:
     """The pipe closes when the driver ends, even by `kill -9`."""
     with open(sys.stdin.fileno(), closefd=False) as pipe:
         for line in pipe:
-            addresses.put(line.strip())
+            lines.put(line)
     shutil.rmtree(folder, ignore_errors=True)
     os._exit(0)
 
 
-async def _serve(folder: str, address: str) -> None:
-    import distributed
+async def _serve(folder: str, address: str, credentials: Mapping[str, str]) -> None:
+    from distkernels.engine import nodes
 
-    worker = distributed.Worker(
+    worker = nodes.Worker(
         address,
         host="127.0.0.1",
-        security=distributed.Security(require_encryption=False),
-        dashboard_address="127.0.0.1:0",
+        security=nodes.security(credentials),
         nthreads=1,
         memory_limit=0,
         local_directory=folder,
@@ -50,8 +55,8 @@ async def _serve(folder: str, address: str) -> None:
 
 
 def main(folder: str) -> None:
-    addresses: queue.SimpleQueue[str] = queue.SimpleQueue()
-    follower = threading.Thread(target=_follow_driver, args=(folder, addresses), daemon=True)
+    lines: queue.SimpleQueue[str] = queue.SimpleQueue()
+    follower = threading.Thread(target=_follow_driver, args=(folder, lines), daemon=True)
     follower.start()
     gc.disable()  # imports make little garbage, and searching it takes a tenth of their time
     importlib.import_module("dask.config").set(LEAN | _QUIET)
@@ -59,7 +64,7 @@ def main(folder: str) -> None:
         importlib.import_module(module)
     gc.freeze()
     gc.enable()
-    asyncio.run(_serve(folder, addresses.get()))
+    asyncio.run(_serve(folder, **json.loads(lines.get())))
     follower.join(1)  # if the driver has died, this tidies up
     os._exit(0)  # a task may still be running, for nobody
 

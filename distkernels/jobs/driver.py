@@ -17,7 +17,7 @@ from distkernels.engine.cluster import Cluster
 from distkernels.engine.executors import Executor
 from distkernels.engine.local import LocalCluster
 from distkernels.engine.run import Run
-from distkernels.errors import ClusterError, ConflictError, DistkernelsError
+from distkernels.errors import ClusterError, ConflictError, DistkernelsError, kind_of
 from distkernels.jobs.recorder import Abandoned, Recorder, Relay
 from distkernels.jobs.records import Record, Records, now
 from distkernels.locations import Location
@@ -38,10 +38,14 @@ def compute(
     **options: Any,
 ) -> Result:
     """Run a command's workflow in this process."""
-    if not dry_run:
-        executor.prepare()
-    executor.gpu_bytes(device)
-    return workflow(command)(Run(executor, device, dry_run), **options | ({"settings": set} if set else {}))
+    options |= {"settings": set} if set else {}
+    try:
+        if not dry_run:
+            executor.prepare()
+        executor.gpu_bytes(device)
+        return workflow(command)(Run(executor, device, dry_run), **options)
+    finally:
+        executor.finish()
 
 
 def begin(records: Records, record: Record) -> None:
@@ -55,7 +59,10 @@ def begin(records: Records, record: Record) -> None:
 def detach(records: Records, record: Record, executor: Executor) -> None:
     """Start a driver that outlives this process."""
     if isinstance(executor, Cluster) and not isinstance(executor, LocalCluster):
-        _start_on_cluster(records, record, executor)
+        try:
+            _start_on_cluster(records, record, executor)
+        finally:
+            executor.finish()
     else:
         _start_in_background(records, record)
 
@@ -81,7 +88,7 @@ def _start_on_cluster(records: Records, record: Record, cluster: Cluster) -> Non
         _require_records(records, record, cluster)
         cluster.detach(partial(_drive_on_worker, records, record))
     except BaseException as error:
-        message, kind = redacted(str(error)), type(error).__name__
+        message, kind = redacted(str(error)), kind_of(error)
         records.save(replace(record, state="failed", ended=now(), error=message, error_type=kind))
         raise
 

@@ -14,7 +14,7 @@ from typing import Any
 
 from distkernels import processes
 from distkernels.credentials import redacted
-from distkernels.errors import DistkernelsError, JobError, StorageError
+from distkernels.errors import DistkernelsError, JobError, StorageError, kind_of
 from distkernels.jobs.messages import listening
 from distkernels.jobs.records import RESULT, Record, Records, now
 from distkernels.jobs.retention import prune
@@ -141,7 +141,7 @@ class Recorder(Progress):
             expected = isinstance(error, DistkernelsError)
             self._note(f"Error: {error}" if expected else "".join(traceback.format_exception(error)))
             message = str(error) if expected else f"{type(error).__name__}: {error}"
-            self._end("failed", error=redacted(message), error_type=type(error).__name__)
+            self._end("failed", error=redacted(message), error_type=kind_of(error))
 
     def _end(self, state: str, **outcome: Any) -> None:
         self._record = replace(self._record, state=state, ended=now(), **outcome)

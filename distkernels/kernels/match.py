@@ -79,6 +79,8 @@ class Dmk(Kernel):
         from sklearn.cluster import KMeans
         from threadpoolctl import threadpool_limits
 
+        from distkernels.blas import one_blas_thread
+
         order = np.argsort([digest(frames) for frames in sample])
         drawn, random = expand_ranges(sample.offsets[order], sample.sizes[order]), np.random.default_rng(seed)
         if len(drawn) > self.kmeans_frames:
@@ -89,7 +91,7 @@ class Dmk(Kernel):
             return replace(self, centres=np.array(distinct))
         scale = 2.0 ** -int(np.frexp(np.abs(frames).max())[1].clip(min=-100))  # squares must not vanish
         frames *= scale
-        with threadpool_limits(1):  # threads would add up in an order of their own
+        with one_blas_thread(), threadpool_limits(1, "openmp"):  # threads add up in an order of their own
             kmeans = KMeans(self.anchors, n_init=1, random_state=seed % 2**32, copy_x=False).fit(frames)
         return replace(self, centres=kmeans.cluster_centers_ / scale)
 

@@ -33,7 +33,8 @@ class Projection:
         d′ is less than `width` where the frames span fewer directions.
         """
         from scipy.linalg import eigh
-        from threadpoolctl import threadpool_limits
+
+        from distkernels.blas import one_blas_thread
 
         limit = max(self.frames, self.width)
         if min(frames.shape) > limit:
@@ -43,7 +44,7 @@ class Projection:
         tall = frames if len(frames) >= frames.shape[1] else frames.T
         n = tall.shape[1]
         chunks = np.array_split(tall, 1 + tall.size // _CHUNK_VALUES)
-        with threadpool_limits(1):  # The result is part of a key, so its rounding must not follow the cores.
+        with one_blas_thread():  # The result is part of a key, so its rounding must not follow the cores.
             gram = np.zeros((n, n))
             for chunk in chunks:
                 exact = chunk.astype(np.float64)

@@ -1,5 +1,6 @@
 """Faults of a cluster of `dask scheduler` and `dask worker` processes."""
 
+import os
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,6 +10,8 @@ import psutil
 import pytest
 
 import distkernels as dk
+from distkernels.engine.executors import host_memory
+from distkernels.engine.tls import make_certificates
 from tests.gates import N_PAIRS, matrix
 from tests.services import Command, DaskCluster, ask, kill, run, until
 
@@ -143,3 +146,95 @@ def test_a_dask_client_stays_its_owners_and_others_can_cancel_its_job(cluster, g
             with pytest.raises(dk.JobError, match="was cancelled"):
                 running.result()
         assert own.status == "running" and record.place == {"scheduler": cluster.address}
+
+
+def test_certificates_given_to_one_call_go_with_the_clients_scheduler(store, tmp_path):
+    make_certificates(tmp_path / "tls", days=1)
+    with DaskCluster(tmp_path / "cluster", tmp_path / "tls") as cluster, dk.Client(cluster.address) as client:
+        cluster.add_workers(1)
+        client.gram(store, tmp_path / "out.zarr", kernels="mean", tls=tmp_path / "tls")
+        assert client.jobs()[0].place == {"scheduler": cluster.address, "tls": str(tmp_path / "tls")}
+
+
+def test_an_adaptive_cluster_grows_from_none_with_the_backlog_and_shrinks_again(
+    gate, store, undisturbed, tmp_path
+):
+    with (
+        distributed.LocalCluster(
+            n_workers=0,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+            local_directory=tmp_path,
+            scheduler_kwargs={"local_directory": tmp_path},
+            security=True,
+        ) as cluster,
+        dk.Client(cluster) as client,
+        ThreadPoolExecutor() as pool,
+    ):
+        adaptive = cluster.adapt(minimum=0, maximum=1, interval="50ms", wait_count=1, target_duration="1us")
+        job = pool.submit(client.gram, store, tmp_path / "out.zarr", **gate.options)
+        try:
+            until(lambda: job.done() or list(gate.folder.glob("waiting-*")))
+            until(lambda: job.done() or cluster.sync(adaptive.target) > 2)  # more than its worker has in hand
+        finally:
+            gate.open()
+        job.result()
+        until(lambda: not cluster.plan)
+        assert [entry["status"] for _, entry in adaptive.log].count("up") == 1
+        assert client.jobs()[0].place == {"scheduler": cluster.scheduler_address}
+        client.close()
+        assert cluster.status.name == "running"
+    assert np.array_equal(matrix(tmp_path / "out.zarr"), undisturbed)
+    with pytest.raises(dk.ClusterError, match="give one that is running"):
+        dk.Client(cluster).gram(store, tmp_path / "late.zarr")
+
+
+def test_plans_stay_under_the_memory_at_which_dask_pauses_a_worker(cluster, store, tmp_path):
+    cluster.add_workers(1, "--memory-limit", "4GiB", DASK_DISTRIBUTED__WORKER__MEMORY__PAUSE="0.09")
+    with dk.Client(cluster.address) as client:
+        with pytest.raises(dk.InputError, match=r"on a worker, which has 0\.4"):
+            client.gram(store, tmp_path / "out.zarr", kernels="mean")
+        with distributed.Client(cluster.address, set_as_default=False) as own:
+            assert own.submit(host_memory).result() == 0.09 * 2**32  # by which `classify` sizes its caches
+
+
+def pause(cluster, worker):
+    """Lower the worker's limit to what it is using, so that dask's own monitor pauses it."""
+
+    def lower(dask_worker):
+        if os.getpid() == pid:
+            dask_worker.memory_manager.memory_limit = psutil.Process().memory_info().rss
+        return os.getpid()
+
+    pid = worker.pid
+    with distributed.Client(cluster.address, set_as_default=False) as own:
+        (address,) = [at for at, its in own.run(lower).items() if its == pid]
+        until(lambda: own.scheduler_info(n_workers=-1)["workers"][address]["status"] == "paused")
+
+
+def test_a_paused_worker_hands_its_tasks_on_and_a_paused_cluster_is_an_error(
+    cluster, gate, store, undisturbed, tmp_path, monkeypatch
+):
+    def gram_pausing(worker, n_waiting, out):
+        job = pool.submit(client.gram, store, tmp_path / out, **gate.options)
+        try:
+            until(lambda: job.done() or len(list(gate.folder.glob("waiting-*"))) == n_waiting)
+            pause(cluster, worker)
+        finally:
+            gate.open()
+        return job
+
+    first, second = cluster.add_workers(2).workers
+    with dk.Client(cluster.address) as client, ThreadPoolExecutor() as pool:
+        gram_pausing(first, 2, "out.zarr").result()
+        assert np.array_equal(matrix(tmp_path / "out.zarr"), undisturbed)
+
+        kill(first)
+        for file in gate.folder.iterdir():
+            file.unlink()
+        monkeypatch.setenv("DISTKERNELS_PATIENCE", "1")
+        with pytest.raises(dk.ClusterError, match=r"has paused .* larger --memory-limit"):
+            gram_pausing(second, 1, "during.zarr").result()
+        with pytest.raises(dk.ClusterError, match="has paused"):
+            client.gram(store, tmp_path / "before.zarr", kernels="mean")
