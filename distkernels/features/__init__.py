@@ -44,6 +44,11 @@ def register_feature(cls: F) -> F:
     return cls
 
 
+def is_model_folder(name: str) -> bool:
+    """Whether this name of a feature is the path of a model. A feature's own name wins over a folder's."""
+    return os.path.isdir(name) and name not in FEATURES.names()
+
+
 @dataclasses.dataclass(frozen=True)
 class FeatureSet:
     """The features of a store, with every parameter fixed: some of pictures, or else `vectors` alone."""
@@ -62,7 +67,7 @@ class FeatureSet:
         kinds: dict[str, type[Feature]] = {}
         models: dict[str, str] = {}
         for given in split_list(DEFAULT_FEATURES if names is None else names):
-            is_model = "/" in given or (os.path.isdir(given) and given not in FEATURES.names())
+            is_model = "/" in given or is_model_folder(given)
             name = Embedding(model=given).short_name if is_model else given
             if name in kinds or name == VECTORS:
                 raise InputError(

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from distkernels.errors import InputError
+from distkernels.features import is_model_folder
 from distkernels.locations import Location
 from distkernels.settings import split_list, suggest
 from distkernels.workflows import JOBS
@@ -43,7 +44,7 @@ class Request:
                 settings[name] = Location.of(value).url
             elif name in _DATA and value is not None:
                 omitted.append(name)
-            elif name == "features" and command == "ingest" and value is not None:
+            elif name == "features" and command in ("ingest", "reindex") and value is not None:
                 settings[name] = [_absolute_model(each) for each in split_list(value)]
             else:
                 try:
@@ -84,7 +85,7 @@ def keywords(command: str, paths: Sequence[Any], options: Mapping[str, Any]) -> 
 
 
 def _absolute_model(feature: str) -> str:
-    return os.path.abspath(feature) if "/" in feature and os.path.isdir(feature) else feature
+    return os.path.abspath(feature) if is_model_folder(feature) else feature
 
 
 def _plain(value: Any) -> Any:
