@@ -1,9 +1,10 @@
 """Files on any fsspec file system, with atomic writes."""
 
+import errno
 import os
 import re
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -16,6 +17,14 @@ from distkernels.errors import InputError, StorageError, import_extra
 PathLike = str | os.PathLike[str]
 
 _UNFINISHED = ".part-"
+UNFINISHED_WRITE = re.escape(_UNFINISHED) + "[0-9a-f]{32}"
+"""The pattern of the file that a killed write leaves beside its target."""
+
+_CONTAINER = re.compile(r"^(?:abfss?|az|wasbs?|oci)://[\w$.-]+@")
+"""Azure and Oracle write a bucket as ``container@account``, which is no credential."""
+_CREDENTIAL = re.compile(r"://[^/]*[:@].*@|://[^/]*@|^https?://.*\?|\?(.*&)?sig=")
+_CHAIN = re.compile(r"^(?:\w+::|(?:zip|tar|libarchive)://)|::\w+://")
+"""fsspec joins file systems with ``::``. Anywhere else those characters are part of a name."""
 _TRANSIENT_STATUSES = {408, 409, 429, 500, 502, 503, 504}
 
 
@@ -31,8 +40,8 @@ class Location:
         if not text:
             raise InputError("A path is empty; name a file, a folder or a URL.")
         if "://" not in text or text.startswith("file://"):
-            return cls(os.path.abspath(os.path.expanduser(text.removeprefix("file://"))))
-        if re.search(r"://[^/]*[:@].*@|://[^/]*@|^https?://.*\?", text):
+            return cls(absolute(os.path.expanduser(text.removeprefix("file://"))))
+        if _CREDENTIAL.search(_CONTAINER.sub("://", text)):
             raise InputError("A URL holds a user name, a password or a token; put those in the environment.")
         return cls(text.rstrip("/"))
 
@@ -46,6 +55,10 @@ class Location:
         return type(self), (self.url,)  # a file system object may hold secrets
 
     @property
+    def parent(self) -> Self:
+        return type(self)(self.url.rpartition("/")[0] or "/")
+
+    @property
     def is_local(self) -> bool:
         return "://" not in self.url
 
@@ -55,12 +68,16 @@ class Location:
 
         if self.is_local:
             return fsspec.filesystem("file"), self.url
-        if self.url.startswith("s3://"):
+        options: dict[str, Any] = {"use_listings_cache": False}
+        if self.url.startswith(("s3://", "s3a://")):
             _retry_transient_errors(import_extra("s3fs.core", "s3", f"Reaching {self}"))
+            options["max_concurrency"] = 1  # or else s3fs asks for a file's size before it reads it
         try:
-            return fsspec.url_to_fs(self.url, use_listings_cache=False)
+            url = self.url if _CHAIN.search(self.url) else self.url.replace("::", "\0")
+            fs, path = fsspec.url_to_fs(url, **options)
         except (ImportError, ValueError) as error:
             raise InputError(f"Cannot open {self}: {error}") from None
+        return fs, path.replace("\0", "::")
 
     @property
     def fs(self) -> Any:
@@ -93,19 +110,39 @@ class Location:
             for n, data in zip(names, found, strict=True)
         ]
 
-    def names(self) -> list[str]:
+    def names(self, *, folders: bool = True) -> list[str]:
         """What this folder holds directly, less unfinished writes. A missing folder is empty."""
         with self.failing("list"), suppress(FileNotFoundError, NotADirectoryError):
-            paths = os.listdir(self.path) if self.is_local else self.fs.ls(self.path, detail=False)
-            found = (path.rstrip("/").rpartition("/")[2] for path in paths if path.rstrip("/") != self.path)
+            if self.is_local:
+                with os.scandir(self.path) as entries:
+                    found = [each.name for each in entries if folders or each.is_file()]
+            else:
+                entries = self.fs.ls(self.path, detail=True)
+                paths = {each["name"].rstrip("/") for each in entries if folders or _is_file(each)}
+                found = [path.rpartition("/")[2] for path in paths - {self.path}]
             return sorted(name for name in found if not name.startswith(_UNFINISHED))
         return []
 
     def files(self) -> dict[str, int]:
-        """The size of every file at any depth below this folder, by relative path."""
+        """The size of every file at any depth below this folder, by relative path.
+
+        Links to folders are not followed, and the objects that mark folders in a bucket are not files.
+        """
         with self.failing("list"):
-            found = self.fs.find(self.path, detail=True)
-        return {path[len(self.path) + 1 :]: entry["size"] for path, entry in found.items()}
+            if self.is_local:
+                return dict(_local_files(self.path, ""))
+            found, prefix = self.fs.find(self.path, detail=True), f"{self.path}/".lstrip("/")
+        return {
+            path.lstrip("/").removeprefix(prefix): entry["size"]
+            for path, entry in found.items()
+            if _is_file(entry) and path.lstrip("/").startswith(prefix)
+        }
+
+    def modified(self) -> float:
+        """When the file was last written, in seconds since 1970; 0 if it is not there."""
+        with self.failing("reach"), suppress(FileNotFoundError):
+            return self.fs.modified(self.path).timestamp()
+        return 0.0
 
     def write(self, data: bytes | memoryview, *, private: bool = False, durable: bool = True) -> None:
         """Replace the file. A reader sees the old content or the new, never a part.
@@ -118,7 +155,7 @@ class Location:
                 with self._staged(data, private, durable) as staged:
                     os.replace(staged, self.path)
             else:
-                self.fs.pipe_file(self.path, bytes(data))
+                self._pipe(bytes(data))
 
     def write_many(self, files: Mapping[str, bytes | memoryview]) -> None:
         """`write` for files in this folder, side by side."""
@@ -132,32 +169,50 @@ class Location:
     def create(self, data: bytes, *, private: bool = False) -> bool:
         """Write the file only if it is absent, and say whether it now holds `data`.
 
-        To tell racing writers apart, each puts something unique in its data.
+        To tell racing writers apart, each puts something unique in its data. Some file systems have no
+        put-if-absent, or ignore it, so writers that must not both win hold a lock as well.
         """
-        with self.failing("write"):
+        if self.read() is None:
             try:
                 if self.is_local:
                     with self._staged(data, private, durable=True) as staged:
                         os.link(staged, self.path)
                 else:
-                    self.fs.pipe_file(self.path, data, mode="create")
-            except OSError:  # S3 servers report a lost race in several ways
+                    self._pipe(data, mode="create")
+            except Exception:  # a lost race and a lack of put-if-absent are each reported in many ways
                 if self.read() is None:
-                    raise
+                    self.write(data, private=private)
         return self.read() == data
 
     def remove(self) -> None:
-        """Delete this file, or this folder with all that it holds, if it is there."""
-        with self.failing("delete"), suppress(FileNotFoundError):
-            if self.is_local:
-                self.fs.rm(self.path, recursive=True)
-            else:  # file by file, since `rm` reads a path as a pattern
-                with ThreadPoolExecutor(16) as pool:
-                    list(pool.map(self._remove_file, self.fs.find(self.path)))
+        """Delete this one file, if it is there. Nothing deletes a folder with what it holds."""
+        with self.failing("delete"), suppress(FileNotFoundError, NotADirectoryError):
+            self.fs.rm_file(self.path)
 
-    def _remove_file(self, path: str) -> None:
-        with suppress(FileNotFoundError):
-            self.fs.rm_file(path)
+    def remove_many(self, paths: Iterable[str]) -> None:
+        """`remove` for files below this folder, and then for the folders below it that this leaves empty."""
+        files = [self / path for path in paths]
+        with ThreadPoolExecutor(16) as pool:
+            list((pool.map if self.fs.async_impl else map)(Location.remove, files))
+        for folder in sorted({file.parent for file in files}, key=str, reverse=True):
+            while folder != self and folder.remove_if_empty():
+                folder = folder.parent
+
+    def remove_if_empty(self) -> bool:
+        """Delete this folder if it holds nothing, and say whether it was deleted. A bucket has no folders."""
+        with suppress(OSError):
+            if self.is_local:
+                os.rmdir(self.path)
+                return True
+            if not self.fs.async_impl and not self.fs.ls(self.path, detail=False):
+                self.fs.rmdir(self.path)
+                return True
+        return False
+
+    def _pipe(self, data: bytes, **options: str) -> None:
+        if not self.fs.async_impl:  # SFTP, SMB and HDFS write only into folders that exist
+            self.fs.makedirs(self.parent.path, exist_ok=True)
+        self.fs.pipe_file(self.path, data, **options)
 
     @contextmanager
     def _staged(self, data: bytes | memoryview, private: bool, durable: bool) -> Iterator[str]:
@@ -193,6 +248,29 @@ class Location:
             ) from error
 
 
+def absolute(path: str) -> str:
+    """The file that the system would open. ``link/..`` is the folder above the link's target."""
+    parts = path.split(os.sep)
+    if ".." not in parts:
+        return os.path.abspath(path)
+    end = len(parts) - parts[::-1].index("..")
+    return os.path.normpath(os.path.join(os.path.realpath(os.sep.join(parts[:end])), *parts[end:]))
+
+
+def _is_file(entry: Mapping[str, Any]) -> bool:
+    return entry["type"] != "directory" and not entry["name"].endswith("/")
+
+
+def _local_files(folder: str, prefix: str) -> Iterator[tuple[str, int]]:
+    with suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.is_dir(follow_symlinks=False):
+                yield from _local_files(entry.path, f"{prefix}{entry.name}/")
+            elif entry.is_file():
+                with suppress(FileNotFoundError):
+                    yield prefix + entry.name, entry.stat().st_size
+
+
 @cache
 def _retry_transient_errors(s3fs: Any) -> None:
     """botocore tries a request five times. With this, s3fs repeats that five times if the server is in trouble."""
@@ -218,5 +296,8 @@ def _flush_folder(folder: str) -> None:
         handle = os.open(folder, os.O_RDONLY)
         try:
             os.fsync(handle)
+        except OSError as error:
+            if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # SMB and FUSE cannot flush a folder
+                raise
         finally:
             os.close(handle)

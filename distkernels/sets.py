@@ -1,6 +1,7 @@
 """A ragged batch of sets."""
 
 import os
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -67,6 +68,11 @@ def digest(*parts: bytes | str | NDArray[Any]) -> str:
             state.update(len(data).to_bytes(8, "little"))
             state.update(data)
     return state.hexdigest(16)
+
+
+def nfc(name: str) -> str:
+    """The one spelling of a name or label. macOS writes é as two code points, and other systems as one."""
+    return unicodedata.normalize("NFC", name)
 
 
 def check_shape(name: str, n_frames: int, width: int) -> None:

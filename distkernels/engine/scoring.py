@@ -1,5 +1,6 @@
 """One generation of an index, loaded: from probes' frames to their scores."""
 
+import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -14,7 +15,7 @@ from distkernels.engine.tiles import width_of
 from distkernels.features import FeatureSet
 from distkernels.learn.model import Model
 from distkernels.learn.supplier import FeatureKernel
-from distkernels.sets import Floats, Indices
+from distkernels.sets import Floats, Indices, nfc
 from distkernels.store.bundles import Bundle
 from distkernels.store.roster import Roster
 
@@ -26,7 +27,14 @@ class Scorer:
         self.device = device
         self.features = FeatureSet.from_state(manifest["features"])
         self.widths: Mapping[str, int] = manifest["widths"]
-        self.roster = Roster.from_state(manifest["roster"])
+        stored = Roster.from_state(manifest["roster"])
+        self.roster = stored.composed()
+        self.classes = [nfc(label) if isinstance(label, str) else label for label in stored.classes]
+        """The label of each class code. The codes follow the stored spellings, which may sort otherwise."""
+        if len(self.classes) > len(self.roster.classes):
+            logging.getLogger("distkernels").warning(
+                "This index has one label in two Unicode forms as two classes; `reindex` makes them one."
+            )
         model, landmarks = manifest["model"], manifest["landmarks"]
         self.model = Model.from_state(_fetched(model, np.asarray) if resident else model)
         landmarks = _fetched(landmarks, Bundle.state) if resident else landmarks

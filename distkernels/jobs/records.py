@@ -9,7 +9,7 @@ import json
 import os
 import re
 import secrets
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -19,7 +19,7 @@ from typing import Any, Self
 from distkernels import processes
 from distkernels.errors import InputError, IntegrityError, StorageError
 from distkernels.jobs.request import Request
-from distkernels.locations import Location, PathLike
+from distkernels.locations import UNFINISHED_WRITE, Location, PathLike
 from distkernels.workflows.results import Result
 
 VARIABLE = "DISTKERNELS_JOBS"
@@ -34,6 +34,7 @@ _RERUN_SECONDS = 15
 """When the worker under a driver dies, dask gets this long to start the driver on another."""
 _AT_ONCE = 16
 _ID = re.compile(r"[0-9]{8}-[0-9]{6}-[0-9a-f]{8}")
+_FILE = re.compile(rf"[0-9]+\.(json|log|cancel)|{re.escape(RESULT)}|{UNFINISHED_WRITE}")
 
 
 def now() -> str:
@@ -144,6 +145,12 @@ class Records:
 
     def put(self, file: Location, text: str) -> None:
         file.write(text.encode(errors="backslashreplace"), private=True, durable=False)
+
+    def delete(self, job: str, kept: Collection[str] = ()) -> None:
+        """Delete a job's own files, except those `kept`."""
+        names = filter(_FILE.fullmatch, (self.root / job).files())
+        self.root.remove_many(f"{job}/{name}" for name in names if name not in kept)
+        (self.root / job).remove_if_empty()
 
     def stored(self, job: str) -> Record:
         """The job's last attempt, as its driver wrote it."""

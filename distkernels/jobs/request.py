@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from distkernels.errors import InputError
 from distkernels.features import is_model_folder
-from distkernels.locations import Location
+from distkernels.locations import Location, absolute
 from distkernels.settings import split_list, suggest
 from distkernels.workflows import JOBS
 
@@ -85,7 +85,7 @@ def keywords(command: str, paths: Sequence[Any], options: Mapping[str, Any]) -> 
 
 
 def _absolute_model(feature: str) -> str:
-    return os.path.abspath(feature) if is_model_folder(feature) else feature
+    return absolute(feature) if is_model_folder(feature) else feature
 
 
 def _plain(value: Any) -> Any:

@@ -24,7 +24,7 @@ def prune(records: Records) -> None:
         ended = [record for record in _readable(records) if not record.is_active]
         recent = {record.job for record in ended[-int(KEEP * _SLACK) :]}
         for record in sorted(ended, key=lambda each: each.job in recent or not _is_trivial(each))[:n_surplus]:
-            (records.root / record.job).remove()
+            records.delete(record.job)
 
 
 def scrub(records: Records, path: Location) -> None:
@@ -50,10 +50,9 @@ def scrub(records: Records, path: Location) -> None:
 
 
 def _erase(records: Records, record: Record) -> None:
-    folder, request = records.root / record.job, record.request.without_names()
+    request = record.request.without_names()
     kept = [f"{record.attempt}.json", *[RESULT] * (record.command in _NAMELESS_RESULTS)]
-    for name in folder.files().keys() - kept:
-        (folder / name).remove()
+    records.delete(record.job, kept)
     error = record.error and f"{record.error_type}, whose message `gc` has erased."
     records.save(
         replace(record, settings=request.settings, omitted=list(request.omitted), error=error, erased=True)
@@ -67,7 +66,7 @@ def _readable(records: Records) -> list[Record]:
         if record:
             found.append(record)
         elif job < f"{settled:%Y%m%d-%H%M%S}":
-            (records.root / job).remove()
+            records.delete(job)
     return found[::-1]
 
 

@@ -155,6 +155,8 @@ class Entry:
     frames: Frames
     label: str | None = None
     group: str | None = None
+    spelling: str | None = None
+    """The name as the source spells it, where NFC has changed the entry."""
 
     @property
     def n_frames(self) -> int:

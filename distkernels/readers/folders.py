@@ -15,6 +15,7 @@ from distkernels.readers.npy import Header, header_of
 from distkernels.readers.opening import printable, suffix_of
 from distkernels.readers.patterns import compile_pattern
 from distkernels.readers.walk import Tree, size_of
+from distkernels.sets import nfc
 
 _REMEDY = (
     "Say where the sets are with --layout, such as '{label}/{set}_*.ppm', or leave files out with --exclude."
@@ -186,13 +187,13 @@ _FILE_RULES = ("one set a file, unlabelled", _CLASSES, _TOO_DEEP)
 def scan_layout(tree: Tree, options: ReadOptions, skipped: Skips) -> Listing:
     """Files that agree in the fields of `--layout` are one set, named by those fields."""
     layout = options.layout or ""
-    pattern = compile_pattern(layout, ("set", "label", "group"))
+    pattern = compile_pattern(nfc(layout), ("set", "label", "group"))
     media = _Media(tree, options)
     sets: dict[tuple[str | None, ...], dict[_Kind, list[str]]] = {}
     for folder, found in media.by_folder(skipped):
         for kind, names in found.items():
             for name in names:
-                if match := pattern.fullmatch(folder + name):
+                if match := pattern.fullmatch(nfc(folder + name)):
                     key = tuple(map(match.groupdict().get, ("label", "group", "set")))
                     sets.setdefault(key, {}).setdefault(kind, []).append(folder + name)
                 else:

@@ -23,7 +23,7 @@ from distkernels.readers.tables.frames import SET_REMEDY, scan_table
 from distkernels.readers.tables.labels import LABELS_REMEDY, apply_labels
 from distkernels.readers.tables.parquet import Parquet
 from distkernels.readers.walk import Tree, walk
-from distkernels.sets import digest
+from distkernels.sets import digest, nfc
 
 
 def scan(
@@ -55,7 +55,7 @@ def scan(
         listing = scan_arrays(source, labels, names, groups)
     if not listing.entries:
         raise InputError("There are no sets; give at least one.")
-    if (name := repeated(entry.name for entry in listing.entries)) is not None:
+    if (name := repeated(nfc(entry.name) for entry in listing.entries)) is not None:
         raise InputError(f"Two sets are named '{name}'; rename one of them.")
 
     listing = _labelled(listing, options)
@@ -79,7 +79,16 @@ def scan(
             for entry in entries
             for number, piece in enumerate(entry.frames.pieces(options.cut), 1)
         ]
-    return replace(listing, entries=entries)
+    return replace(listing, entries=list(map(_composed, entries)))
+
+
+def _composed(entry: Entry) -> Entry:
+    """The entry with its name, label and group in NFC."""
+    texts = entry.name, entry.label, entry.group
+    name, label, group = composed = tuple(text and nfc(text) for text in texts)
+    if composed == texts:
+        return entry
+    return Entry(str(name), entry.frames, label, group, entry.name)
 
 
 def _scan_location(

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from distkernels.locations import Location
 from distkernels.readers.entries import Skips
 from distkernels.readers.opening import decoding, printable
+from distkernels.sets import nfc
 
 _CLUTTER = frozenset({"__macosx", "@eadir", "$recycle.bin", "lost+found", "thumbs.db", "desktop.ini"})
 _NUMBER = re.compile(r"[0-9]+")
@@ -29,7 +30,7 @@ class Tree:
 
 def walk(root: Location, exclude: Sequence[str], skipped: Skips) -> Tree:
     """List a folder. A glob of `exclude` matches the end of a path, from any folder on."""
-    globs = (fnmatch.translate(glob.strip("/").removeprefix("./")) for glob in exclude)
+    globs = (fnmatch.translate(nfc(glob).strip("/").removeprefix("./")) for glob in exclude)
     excluded = re.compile(f"(?s:.*/)?(?:{'|'.join(globs)})", re.IGNORECASE)
     sizes = None if root.is_local else root.files()
     children = _local(root) if sizes is None else _remote(sizes)
@@ -38,7 +39,7 @@ def walk(root: Location, exclude: Sequence[str], skipped: Skips) -> Tree:
         for name in names:
             if name[0] == "." or name.lower() in _CLUTTER:
                 skipped.add("hidden or system files and folders", [printable(folder + name)])
-            elif exclude and excluded.match(folder + name):
+            elif exclude and excluded.match(nfc(folder + name)):
                 skipped.add("files and folders matching --exclude", [printable(folder + name)])
             else:
                 yield name

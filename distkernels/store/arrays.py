@@ -10,13 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from distkernels.errors import IntegrityError
-from distkernels.locations import Location
+from distkernels.locations import UNFINISHED_WRITE, Location
 from distkernels.sets import Indices
 
 Metadata = Mapping[str, Any]
 """The content of an array's ``zarr.json``."""
 
 CHUNK_BYTES = 2**20
+CHUNK_FILE = rf"c(?:/[0-9]+)*/(?:[0-9]+|{UNFINISHED_WRITE})"
+"""The pattern of a chunk's path in its array's folder."""
 GROUP = {"zarr_format": 3, "node_type": "group"}
 REMEDY = (
     "Restore it from a backup, roll back to an earlier generation, or make this output again at a new path."

@@ -7,7 +7,10 @@ mix their files. The base is the generation from which its job started, and tell
 """
 
 import json
-from collections.abc import Iterator, Mapping
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from operator import getitem
@@ -16,12 +19,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from distkernels.errors import IntegrityError, StorageError
-from distkernels.locations import Location
+from distkernels.errors import IntegrityError
+from distkernels.locations import UNFINISHED_WRITE, Location
 from distkernels.sets import Indices, digest
-from distkernels.store import arrays
+from distkernels.store import arrays, leases
 
 State = Mapping[str, Any]
+
+_FILE = re.compile(
+    rf"(?P<bundle>(?:0|[1-9][0-9]*)/[0-9a-z.]+-[0-9a-f]{{16}})/"
+    rf"(?:(?:[^/]+/)?(?:zarr\.json|{UNFINISHED_WRITE})|[^/]+/{arrays.CHUNK_FILE})"
+)
 
 
 @dataclass(frozen=True)
@@ -36,6 +44,14 @@ class Bundle:
     @property
     def folder(self) -> Location:
         return self.objects / self.name
+
+    @property
+    def base(self) -> int:
+        return int(self.name.partition("/")[0])
+
+    @property
+    def key(self) -> str:
+        return self.name.partition("/")[2].rpartition("-")[0]
 
     @cached_property
     def _root(self) -> Mapping[str, Any]:
@@ -81,6 +97,16 @@ class Bundle:
             for name, metadata in nodes.items():
                 yield from arrays.faults(self.folder / name, metadata)
 
+    def deep_faults(self) -> Iterator[str]:
+        """Its own `faults`, or if it has none, those of the bundles that it refers to."""
+        own = list(self.faults())
+        yield from own or (fault for each in self.references for fault in each.faults())
+
+    def copy_to(self, other: "Bundle") -> None:
+        """Write this bundle's files in the folder of `other`."""
+        for path in sorted(self.folder.files(), key=lambda path: path == "zarr.json"):
+            (other.folder / path).write((self.folder / path).read() or b"")
+
     def _restore(self, node: Any) -> Any:
         match node:
             case {"$list": values, "type": dtype}:
@@ -107,7 +133,7 @@ class Depot:
     """A file that exists while the job may write. Finding it proves that a worker sees the driver's storage."""
 
     def put(self, key: str, state: State) -> Bundle:
-        require_lease(self.lease)
+        leases.require(self.lease)
         metadata: dict[str, arrays.Metadata] = {}
         chunks: dict[str, bytes | memoryview] = {}
         references: set[str] = set()
@@ -155,18 +181,41 @@ class Depot:
         return self.put("block", {"values": values})
 
     def finished(self) -> dict[str, Bundle]:
-        """By key, the whole bundles that jobs from this base have left."""
-        paths = [path.split("/") for path in (self.objects / str(self.base)).files()]
-        names = [path[0] for path in paths if path[1:] == ["zarr.json"]]
-        return {name.rpartition("-")[0]: Bundle(self.objects, f"{self.base}/{name}") for name in names}
+        """By key, the whole and undamaged bundles that jobs from this base have left."""
+        left = [each for each, files in listed(self.objects, self.base).items() if "zarr.json" in files]
+        return {each.key: each for each in set(left) - damaged(left)}
 
 
-def require_lease(lease: Location) -> None:
-    if lease.read() is None:
-        raise StorageError(
-            f"The job's lease {lease} is not there: the job has ended or stalled, or this worker does not see the "
-            "driver's storage. Use a path that all workers share, and run the command again."
-        )
+def listed(objects: Location, base: int | None = None) -> dict[Bundle, dict[str, int]]:
+    """The sizes of the files of each bundle, finished or not. Files that a bundle cannot have are left out."""
+    prefix, folder = ("", objects) if base is None else (f"{base}/", objects / str(base))
+    found: dict[str, dict[str, int]] = defaultdict(dict)
+    for path, n_bytes in folder.files().items():
+        if match := _FILE.fullmatch(prefix + path):
+            found[match["bundle"]][match[0][match.end("bundle") + 1 :]] = n_bytes
+    return {Bundle(objects, name): files for name, files in found.items()}
+
+
+def delete(bundle: Bundle, files: Iterable[str]) -> None:
+    """Delete these files of a bundle. The one that says that it is whole goes first."""
+    (bundle.folder / "zarr.json").remove()
+    bundle.objects.remove_many(f"{bundle.name}/{path}" for path in files)
+
+
+def damaged(bundles: Iterable[Bundle]) -> set[Bundle]:
+    """Read these bundles, and return those with a missing or damaged file."""
+    bundles = list(bundles)
+    with ThreadPoolExecutor(8) as pool:
+        faults = pool.map(lambda bundle: any(bundle.faults()), bundles)
+        return {bundle for bundle, has_fault in zip(bundles, faults, strict=True) if has_fault}
+
+
+def mend(broken: Iterable[Bundle], made: Iterable[Bundle]) -> None:
+    """Restore each broken bundle that has been made again to the byte, so that older generations are whole too."""
+    by_content = {each.name.partition("/")[2]: each for each in made}
+    for bundle in broken:
+        if (twin := by_content.get(bundle.name.partition("/")[2], bundle)) != bundle:
+            twin.copy_to(bundle)
 
 
 def _is_short(values: NDArray[Any]) -> bool:

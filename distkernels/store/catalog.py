@@ -1,14 +1,15 @@
 """One generation of a store: which sets it holds, what they are called and where their frames lie."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+import unicodedata
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from distkernels.features import FeatureSet
-from distkernels.sets import Sets, digest
+from distkernels.sets import Sets, digest, runs
 from distkernels.store.arrays import text_array
 from distkernels.store.bundles import Bundle, Depot, State
 from distkernels.store.roster import Roster
@@ -42,7 +43,7 @@ class Catalog:
     records: Sequence[Record] = ()
     integer_labels: bool = False
     barred: frozenset[str] = frozenset()
-    """`bar` of each name that `remove` took out."""
+    """`bar` of each name, and `label_bar` of each label, that `remove` took out."""
     readings: Mapping[str, State] = field(default_factory=dict)
     """By the digest of a source's URL, the options with which it was last read."""
 
@@ -65,6 +66,18 @@ class Catalog:
         ]
         return Selection(self.widths, list(homes), *np.array(places, np.int64).reshape(-1, 3).T)
 
+    def moved_out_of(self, segments: Collection[Bundle], depot: Depot) -> Self:
+        """The same sets, with the frames that lie in `segments` copied into new, full ones."""
+        moving = {r.fingerprint: i for i, r in enumerate(self.records) if r.frames.segment in segments}
+        prints, sets = list(moving), self.selection.take(np.array(list(moving.values()), np.int64))
+        moved: dict[str, Frames] = {}
+        for run in runs(sets.sizes * 4 * sum(self.widths.values()), SEGMENT_BYTES):
+            features = {feature: sets.take(run).load(feature) for feature in self.widths}
+            moved |= read_segment(write_segment(depot, digest(*prints[run]), features, prints[run]))[1]
+        return replace(
+            self, records=[r._replace(frames=moved.get(r.fingerprint, r.frames)) for r in self.records]
+        )
+
     def state(self) -> State:
         selection = self.selection
         return {
@@ -81,7 +94,7 @@ class Catalog:
     @classmethod
     def load(cls, manifest: Bundle) -> Self:
         state = manifest.state()
-        roster, segments = Roster.from_state(state["roster"]), state["segments"]
+        roster, segments = Roster.from_state(state["roster"]).composed(), state["segments"]
         frames = (
             Frames(segments[home], start, size, content)
             for (home, start, size), content in zip(state["places"].tolist(), roster.digests, strict=True)
@@ -95,6 +108,15 @@ class Catalog:
 def bar(name: str) -> str:
     """What a store remembers of a removed set: enough to know its name again, but not the name."""
     return digest("barred", name)
+
+
+def bars(name: str, spelling: str | None = None) -> set[str]:
+    """Those under which a set may have been removed. Format 1 kept names as their source spelled them."""
+    return set(map(bar, {name, spelling or name, unicodedata.normalize("NFD", name)}))
+
+
+def label_bar(label: str) -> str:
+    return digest("barred label", label)
 
 
 def write_segment(

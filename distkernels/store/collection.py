@@ -1,9 +1,11 @@
-"""Deleting what the kept generations do not need, while other jobs run."""
+"""Deleting what the kept generations do not need, while other jobs run.
 
-from collections import Counter
+Only files that were listed, and whose whole path is that of a bundle's file, are ever deleted.
+"""
+
 from dataclasses import dataclass
 
-from distkernels.store import leases
+from distkernels.store import bundles, leases
 from distkernels.store.generations import Generation, Series
 
 
@@ -13,18 +15,18 @@ class Collected:
     spared: list[Generation]
     """Those that stay only because a running job holds them."""
     n_bytes: int
+    was_full: bool
+    """Whether the disk had no room for a lease."""
 
 
 def collect(series: Series, keep: int) -> Collected:
     """Keep the last `keep` distinct generations, and whatever a job may be reading or writing."""
-    # The second lease keeps another `gc` from taking the generations that tell this one what is needed.
-    with leases.hold(series.location, collecting=True), series.lease():
+    with series.lease(collecting=True) as own:
         # The order matters. A job whose lease is not seen starts from `head` or later, or has published
         # before the generations are listed.
-        head = series.head()
-        oldest = min(
-            [head.number, *(terms["oldest"] for terms in leases.live(series.location) if "oldest" in terms)]
-        )
+        head, was_full = series.head(), own.lease.read() == b""
+        held = [terms.oldest for terms in leases.live(series.location, besides=own.lease)]
+        oldest = min([own.base, *(number for number in held if number is not None)])
         available = series.available()
 
         newest_of: dict[int, Generation] = {}
@@ -33,27 +35,35 @@ def collect(series: Series, keep: int) -> Collected:
         kept = list(newest_of.values())[:keep][::-1]
         spared = [each for each in available if each.number >= oldest and each not in kept]
         needed = {
-            bundle.name
+            bundle
             for each in (head, *kept, *spared)  # a head that has lost its manifest is damaged, not collected
             for bundle in (each.manifest, *each.manifest.references)
         }
+        garbage = {
+            bundle: files
+            for bundle, files in bundles.listed(series.objects).items()
+            if bundle.base < oldest and bundle not in needed
+        }
+        manifests = {each.manifest for each in available}
+        for bundle in sorted(
+            garbage, key=lambda each: each not in manifests
+        ):  # no half generation is on offer
+            leases.require(own.lease)
+            bundles.delete(bundle, garbage[bundle])
+    return Collected(kept, spared, sum(sum(files.values()) for files in garbage.values()), was_full)
 
-        sizes: Counter[str] = Counter()
-        for path, n_bytes in series.objects.files().items():
-            base, _, rest = path.partition("/")
-            if base.isdecimal() and int(base) < oldest:
-                sizes[f"{base}/{rest.partition('/')[0]}"] += n_bytes
-        garbage = sizes.keys() - needed
-        manifests = {each.manifest.name for each in available}
-        for name in sorted(garbage, key=lambda name: name not in manifests):  # no half generation is on offer
-            (series.objects / f"{name}/zarr.json").remove()
-            (series.objects / name).remove()
-        for base in {name.partition("/")[0] for name in garbage} - {
-            name.partition("/")[0] for name in needed
-        }:
-            (series.objects / base).remove()
-    return Collected(kept, spared, sum(sizes[name] for name in garbage))
+
+def collect_unfinished(series: Series) -> int:
+    """Delete what stopped jobs have left for their next attempt, unless a job is at work. Returns the bytes."""
+    with series.alone() as lease:
+        if lease is None:
+            return 0
+        left = bundles.listed(series.objects, series.head().number)
+        for bundle, files in left.items():
+            leases.require(lease)
+            bundles.delete(bundle, files)
+    return sum(sum(files.values()) for files in left.values())
 
 
 def is_collecting(series: Series) -> bool:
-    return any("collecting" in terms for terms in leases.live(series.location))
+    return any(terms.collecting for terms in leases.live(series.location))

@@ -1,21 +1,26 @@
-"""A store or an index as a series of generations, each published by one put-if-absent write."""
+"""A store or an index as a series of generations, each published by writing one new file."""
 
 import json
+import re
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from distkernels.errors import ConflictError, InputError, IntegrityError, StorageError
 from distkernels.locations import Location
-from distkernels.store import arrays, leases, markers
-from distkernels.store.bundles import Bundle, Depot, require_lease
+from distkernels.store import arrays, bundles, leases, markers
+from distkernels.store.bundles import Bundle, Depot
+from distkernels.store.leases import Terms
 
 T = TypeVar("T")
 
 _WORTH_RESUMING_BYTES = 2**28
+_REF = re.compile(r"[0-9]{8}\.json")
+_NEWEST = "newest.json"
+"""A copy of the newest ref, so that losing that ref does not bring back the generation before."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +35,7 @@ class Generation:
     @property
     def is_available(self) -> bool:
         """False once `gc` has collected it."""
-        return (self.manifest.folder / "zarr.json").exists()
+        return (self.manifest.folder / "zarr.json").read() is not None
 
 
 @dataclass(frozen=True)
@@ -48,12 +53,15 @@ class Series:
 
     def numbers(self) -> list[int]:
         """Of every generation ever published, in order."""
-        stems = (name.removesuffix(".json") for name in (self.location / "refs").names())
-        return sorted(int(stem) for stem in stems if stem.isdecimal())
+        copied = self._copy_of_newest()
+        return sorted({*self._numbers_of_refs(), *([copied["generation"]] if copied else [])})
 
     def generation(self, number: int) -> Generation:
         where = self._ref(number)
-        ref = markers.unseal(where.read() or b"", where)
+        data = where.read()
+        ref = self._copy_of_newest() if data is None else markers.unseal(data, where)
+        if not ref or ref.get("generation", number) != number:
+            raise IntegrityError(f"{where} is missing; restore it from a backup.")
         return Generation(
             number, ref["origin"], Bundle(self.objects, ref["manifest"]), ref["command"], ref["created"]
         )
@@ -73,6 +81,15 @@ class Series:
     def available(self) -> list[Generation]:
         """The generations that have not been collected, oldest first."""
         return [found for found in map(self.generation, self.numbers()) if found.is_available]
+
+    def ref_faults(self) -> Iterator[str]:
+        """Describe each ref that is missing."""
+        numbers, copy = self.numbers(), self.location / _NEWEST
+        if data := copy.read():
+            markers.unseal(data, copy)
+        for number in sorted(set(range(1, numbers[-1] + 1)) - set(self._numbers_of_refs())):
+            remedy = f"copy {copy} there" if number in numbers else "restore it from a backup"
+            yield f"The ref of generation {number} is missing from {self._ref(number)}; {remedy}."
 
     def read(self, action: Callable[[Generation], T]) -> T:
         """Run `action` on the newest generation, and again on a newer one if `gc` takes it away meanwhile."""
@@ -101,31 +118,40 @@ class Series:
                 ) from error
 
     @contextmanager
-    def lease(self, oldest: int | None = None) -> Iterator[Depot]:
+    def lease(self, oldest: int | None = None, *, collecting: bool = False) -> Iterator[Depot]:
         """Keep `gc` off the generations from `oldest` on (by default the newest), and off what is written."""
         while True:
             base = max(self.numbers(), default=0)
-            with leases.hold(self.location, oldest=base if oldest is None else oldest) as lease:
+            with leases.hold(self.location, Terms(base if oldest is None else oldest, collecting)) as lease:
+                if not collecting:  # unfinished work, which this job might take up, may be being deleted
+                    leases.wait_for_exclusive(self.location)
                 if base == max(self.numbers(), default=0):  # else a `gc` may have missed the lease
                     yield Depot(self.objects, base, lease)
                     return
+
+    @contextmanager
+    def alone(self) -> Iterator[Location | None]:
+        """Yields a lease during which no other job begins, or None if one is at work here already."""
+        with leases.hold(self.location, Terms(collecting=True, exclusive=True)) as lease:
+            yield None if leases.live(self.location, besides=lease) else lease
 
     @classmethod
     @contextmanager
     def writing(cls, location: Location, kind: str) -> Iterator[tuple[Self, Depot]]:
         """Create or open a series, under a lease. Bad input leaves no new series behind, unless it is large."""
         series, had_folder = cls(location, kind), location.exists()
-        created = markers.claim(location, kind)
-        if created:
-            (location / "zarr.json").write(json.dumps(arrays.GROUP).encode())
+        markers.is_vacant(location, kind)
+        created = False
         try:
             with series.lease() as depot:
+                if created := markers.claim(location, kind):
+                    (location / "zarr.json").write(json.dumps(arrays.GROUP).encode())
                 yield series, depot
         except InputError:
-            is_ours = created and not leases.live(location) and not series.numbers()
-            if is_ours and sum(location.files().values()) < _WORTH_RESUMING_BYTES:
-                for part in [location / name for name in location.names()] if had_folder else [location]:
-                    part.remove()
+            if created:
+                series._discard()
+                if not had_folder:
+                    location.remove_if_empty()
             raise
 
     def publish(
@@ -137,19 +163,26 @@ class Series:
         origin: int | None = None,
     ) -> Generation:
         """Make `manifest` the generation that follows `after`, unless another writer has done so first."""
-        require_lease(depot.lease)
         number = after.number + 1 if after else 1
         ref = {
+            "generation": number,
             "manifest": manifest.name,
             "origin": origin or number,
             "command": command,
             "created": datetime.now(UTC).isoformat(timespec="seconds"),
             "id": uuid.uuid4().hex,
         }
-        if not self._ref(number).create(markers.seal(ref)):
-            raise ConflictError(
-                f"Other jobs keep changing {self.location}; nothing is lost, so run this one again."
-            )
+        with leases.hold_exclusive(self.location, Terms(depot.base, exclusive=True)):
+            leases.require(depot.lease)
+            markers.raise_format(self.location)
+            if copied := self._copy_of_newest():  # in case its ref is lost
+                self._ref(copied["generation"]).create(markers.seal(copied))
+            if not self._ref(number).create(markers.seal(ref)):
+                raise ConflictError(
+                    f"Other jobs keep changing {self.location}; nothing is lost, so run this one again."
+                )
+            with suppress(StorageError):  # the generation is published
+                (self.location / _NEWEST).write(markers.seal(ref))
         return self.generation(number)
 
     def update(self, attempt: Callable[[Generation | None], T]) -> T:
@@ -161,3 +194,28 @@ class Series:
 
     def _ref(self, number: int) -> Location:
         return self.location / f"refs/{number:08d}.json"
+
+    def _numbers_of_refs(self) -> list[int]:
+        return [
+            int(name[:8]) for name in (self.location / "refs").names(folders=False) if _REF.fullmatch(name)
+        ]
+
+    def _copy_of_newest(self) -> dict[str, Any] | None:
+        """None if it is missing or damaged: the refs themselves decide then."""
+        with suppress(IntegrityError):
+            return markers.unseal((self.location / _NEWEST).read() or b"", self.location / _NEWEST)
+        return None
+
+    def _discard(self) -> None:
+        """Delete a series that has no generation, unless a job is at work there or its files are worth keeping."""
+        with self.alone() as lease:
+            written = bundles.listed(self.objects)
+            n_bytes = sum(sum(files.values()) for files in written.values())
+            if lease is None or self.numbers() or n_bytes >= _WORTH_RESUMING_BYTES:
+                return
+            for bundle, files in written.items():
+                bundles.delete(bundle, files)
+            self.objects.remove_if_empty()
+            for name in ("zarr.json", markers.MARKER):
+                (self.location / name).remove()
+        (self.location / leases.FOLDER).remove_if_empty()

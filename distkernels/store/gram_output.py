@@ -1,6 +1,7 @@
 """The output of `gram`: a plain Zarr group, which has no metadata until all its chunks are there."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,8 +14,7 @@ from numpy.typing import NDArray
 from distkernels.errors import ConflictError, InputError, IntegrityError
 from distkernels.locations import Location
 from distkernels.sets import digest
-from distkernels.store import arrays, leases, markers
-from distkernels.store.bundles import require_lease
+from distkernels.store import arrays, bundles, leases, markers
 from distkernels.store.catalog import Catalog
 from distkernels.store.roster import Roster
 
@@ -51,7 +51,7 @@ class GramArray:
         return present.issuperset(self.chunks_of(slice(0, self.shape[0]), slice(0, self.shape[1])))
 
     def write(self, rows: slice, columns: slice, values: NDArray[np.float32], lease: Location) -> None:
-        require_lease(lease)
+        leases.require(lease)
         corner = rows.start, columns.start
         files = arrays.encode(values, shape=self.shape, chunks=self.chunks, corner=corner)[1]
         self.folder.write_many({key: files[key] for key in self.chunks_of(rows, columns)})
@@ -73,14 +73,15 @@ class GramOutput:
         """Yields a lease, and the chunks of each array that are there. The block must write all the others."""
         markers.claim(self.location, "gram")
         job = digest(repr(wanted), repr(rows.roster), repr(columns))
-        with leases.hold(self.location, job=job) as lease:
-            if any(terms["job"] != job for terms in leases.live(self.location)):
+        with leases.hold(self.location, leases.Terms(job=job)) as lease:
+            if any(terms.job != job for terms in leases.live(self.location)):
                 raise ConflictError(
                     f"Another job is writing other matrices to {self.location}; give a new path, or wait until "
                     f"it ends (up to {leases.LIFETIME_SECONDS:.0f} s, if it was killed)."
                 )
+            leases.wait_for_exclusive(self.location)
             yield lease, self._begin(wanted, rows.roster, columns)
-            require_lease(lease)
+            leases.require(lease)
             for array in wanted:
                 if not array.is_whole(set(array.folder.files())):
                     raise IntegrityError(
@@ -92,8 +93,12 @@ class GramOutput:
                 "features": dict(rows.widths),
             }
             self._finish(wanted, rows.roster, columns, facts)
-            if len(leases.live(self.location)) == 1:
-                self.scratch.remove()
+            scratch = bundles.listed(self.scratch)
+            with leases.hold(self.location, leases.Terms(exclusive=True, job=job)):
+                if len(leases.live(self.location)) == 2:  # this job's own
+                    for bundle, files in scratch.items():
+                        bundles.delete(bundle, files)
+                    self.scratch.remove_if_empty()
 
     def _begin(self, wanted: Sequence[GramArray], rows: Roster, columns: Roster) -> dict[str, set[str]]:
         """Withdraw what is out of date, and return the chunks of each wanted array that are there.
@@ -113,10 +118,16 @@ class GramOutput:
         unfinished = {array.path for array in wanted if not array.is_whole(present[array.path])}
         stale = old["arrays"].keys() - valid.keys()
         if unfinished or stale:
-            for path in ["zarr.json", *(f"{path}/zarr.json" for path in unfinished | stale), *stale]:
+            for path in ["zarr.json", *(f"{path}/zarr.json" for path in unfinished | stale)]:
                 (self.location / path).remove()
-            for feature in _features(stale) - _features([*valid, *new]):
-                (self.location / feature).remove()
+            chunks = [
+                f"{path}/{file}"
+                for path in stale
+                for file in (self.location / path).files()
+                if re.fullmatch(arrays.CHUNK_FILE, file)
+            ]
+            unused = _features(stale) - _features([*valid, *new])
+            self.location.remove_many([*chunks, *(f"{feature}/zarr.json" for feature in unused)])
         (self.location / _CONTENTS).write(markers.seal({"axes": axes, "arrays": valid | new}))
         return present
 

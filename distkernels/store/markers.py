@@ -7,9 +7,11 @@ from typing import Any
 from distkernels.errors import InputError, IntegrityError
 from distkernels.locations import Location
 from distkernels.sets import digest
+from distkernels.store import leases
 from distkernels.store.arrays import REMEDY
 
-FORMAT = 1
+FORMAT = 2
+"""The version that this release writes. It reads every earlier one."""
 MARKER = "distkernels.json"
 
 _NOUNS = {"store": "a store", "index": "an index", "gram": "a gram output"}
@@ -24,10 +26,10 @@ def seal(record: dict[str, Any]) -> bytes:
 def unseal(data: bytes, where: Location) -> dict[str, Any]:
     try:
         record = json.loads(data)
-        if record.get("format", FORMAT) != FORMAT:
+        if record.get("format", FORMAT) not in range(1, FORMAT + 1):
             raise InputError(
-                f"{where} has format version {record['format']}, but this release of distkernels reads version "
-                f"{FORMAT}; upgrade distkernels."
+                f"{where} has format version {record['format']}, but this release of distkernels reads versions "
+                f"up to {FORMAT}; upgrade distkernels."
             )
         if record.pop("checksum") == digest(json.dumps(record)):
             return record
@@ -58,7 +60,7 @@ def expect(location: Location, *kinds: str) -> str:
 
 def is_vacant(location: Location, kind: str) -> bool:
     """Whether a new output of this kind may go here; false if there is one. Anything else is refused."""
-    occupied = location.names() or location.fs.isfile(location.path)
+    occupied = set(location.names()) - {leases.FOLDER} or location.fs.isfile(location.path)
     found = kind_of(location)  # read second: a racing writer's first file is its marker
     if found != kind and (found or occupied):
         raise InputError(
@@ -74,3 +76,11 @@ def claim(location: Location, kind: str) -> bool:
     created = is_vacant(location, kind) and (location / MARKER).create(marker)
     expect(location, kind)
     return created
+
+
+def raise_format(location: Location) -> None:
+    """Mark a store or an index as this release's, so that an earlier one refuses what it would misread."""
+    where = location / MARKER
+    record = unseal(where.read() or b"", where)
+    if record["format"] < FORMAT:
+        where.write(seal(record | {"format": FORMAT}))

@@ -1,7 +1,7 @@
 """Who is who among g sets."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from distkernels.errors import InputError
 from distkernels.locations import Location
-from distkernels.sets import Indices
+from distkernels.sets import Indices, nfc
 from distkernels.store.arrays import text_array
 from distkernels.store.bundles import State
 
@@ -38,6 +38,16 @@ class Roster:
             [column[i] for i in positions] for column in (self.names, self.labels, self.groups, self.digests)
         )
         return type(self)(names, labels, groups, digests, self.integer_labels)  # type: ignore[arg-type]
+
+    def composed(self) -> Self:
+        """With its text in NFC, as format 1 did not keep it. Of two names that would be one, one stays as it is."""
+        names, taken = list(self.names), set(self.names)
+        for i, name in enumerate(names):
+            if nfc(name) not in taken:
+                names[i] = nfc(name)
+                taken.add(names[i])
+        labels, groups = ([text and nfc(text) for text in column] for column in (self.labels, self.groups))
+        return replace(self, names=names, labels=labels, groups=groups)
 
     def typed(self, label: str) -> Label:
         return int(label) if self.integer_labels else label

@@ -23,6 +23,7 @@ from distkernels.learn.supplier import FeatureKernel
 from distkernels.locations import Location
 from distkernels.progress import duration
 from distkernels.sets import Indices, digest
+from distkernels.store import bundles
 from distkernels.store.bundles import Bundle, Depot
 from distkernels.store.catalog import Catalog
 from distkernels.store.mosaics import Mosaic
@@ -54,10 +55,18 @@ class Build:
     def write(self, depot: Depot, previous: Bundle | None, *, learn: bool) -> tuple[Bundle, Fitted]:
         """The manifest of a generation that reuses what it can of `previous`, and a result that lacks its number.
 
-        Without `learn`, it keeps the weights and landmarks of `previous`.
+        Without `learn`, it keeps the weights and landmarks of `previous`. What is damaged there is made again.
         """
         started, roster = time.monotonic(), self.catalog.roster
+        if learn and previous and any(previous.faults()):
+            previous = None
+        broken = bundles.damaged(previous.references) if previous else set()
+        if broken:
+            log.warning("The index has damaged files, which are made again.")
         inherited = [Mosaic.from_state(state) for state in previous["mosaics"]] if previous else []
+        inherited = [
+            m for m in inherited if broken.isdisjoint(each.bundle for row in m.pieces for each in row)
+        ]
         supplier = StoredSupplier(
             self.catalog.selection, self.run, roster.digests, depot, inherited, scrub=learn
         )
@@ -79,11 +88,12 @@ class Build:
             "roster": roster.state(),
             "is_new": is_new,
             "model": model.state(),
-            "landmarks": _write_landmarks(supplier, learned.kernels, landmarks, previous),
+            "landmarks": _write_landmarks(supplier, learned.kernels, landmarks, previous, broken),
             "landmark_sizes": supplier.sizes[landmarks],
             "mosaics": [mosaic.state() for mosaic in supplier.mosaics],
         }
         manifest = depot.put("index", state)
+        bundles.mend(broken, manifest.references)
         counts: dict[str, Any] = {
             "pairs_computed": supplier.pairs_computed,
             "pairs_reused": supplier.pairs_reused,
@@ -166,7 +176,11 @@ def _store_block(depot: Depot, device: str, task: tuple[str, FeatureKernel, Sele
 
 
 def _write_landmarks(
-    supplier: StoredSupplier, kernels: Sequence[FeatureKernel], landmarks: Indices, previous: Bundle | None
+    supplier: StoredSupplier,
+    kernels: Sequence[FeatureKernel],
+    landmarks: Indices,
+    previous: Bundle | None,
+    broken: set[Bundle],
 ) -> list[list[dict[str, Any]]]:
     """For each kernel, its blocks of represented landmarks. Those that exist are not made again."""
     run, stored = supplier.run, dict(supplier.finished)
@@ -174,6 +188,7 @@ def _write_landmarks(
         block["key"]: block["arrays"]
         for blocks in (previous["landmarks"] if previous else ())
         for block in blocks
+        if block["arrays"] not in broken
     }
     sets, digests = supplier.selection.take(landmarks), supplier.digests_of(landmarks)
     layout: list[list[tuple[str, float]]] = []

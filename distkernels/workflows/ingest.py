@@ -3,7 +3,7 @@
 import dataclasses
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,9 +14,9 @@ from distkernels.locations import Location
 from distkernels.readers import Entry, Listing, ReadOptions
 from distkernels.sets import digest
 from distkernels.settings import Scalar, Settings, split_list, values_of
-from distkernels.store import markers
-from distkernels.store.bundles import Depot
-from distkernels.store.catalog import Catalog, Record, bar
+from distkernels.store import bundles, markers
+from distkernels.store.bundles import Bundle, Depot
+from distkernels.store.catalog import Catalog, Record, bars, label_bar
 from distkernels.store.generations import Generation, Series
 from distkernels.workflows.decoding import Decoder, decode, estimate_decoding, fingerprint_all
 from distkernels.workflows.opening import Path, announce, is_path, log, scan_source
@@ -60,10 +60,15 @@ def ingest(
             raise InputError(f"Another job has made {series.location} with other features; give a new path.")
         if prune:
             allowance.check(len(update.lost(old)), old, "would remove")
-        decoded = decode(
-            run, depot, Decoder(chosen, run.device, options.skip_bad), update.unread(old), old.widths
-        )
+        broken = bundles.damaged(update.relied_on(old))
+        if broken:
+            log.warning("The store has damaged files, whose sets are read from the source again.")
+        decoder = Decoder(chosen, run.device, options.skip_bad)
+        decoded = decode(run, depot, decoder, update.unread(old, broken), old.widths)
         new, counts = update.apply(replace(old, widths=decoded.widths), decoded.frames)
+        if broken:
+            new = new.moved_out_of(broken, depot)
+            bundles.mend(broken, new.selection.segments)  # type: ignore[arg-type]
         if prune:
             allowance.check(counts["removed"] + counts["halved"], old, "would remove or cut to under half")
         for message in decoded.left_out:
@@ -102,6 +107,11 @@ def source_key(source: Path) -> str:
     return digest(Location.of(source).url)
 
 
+def _bars(entry: Entry) -> set[str]:
+    """What would keep this set out of a store."""
+    return bars(entry.name, entry.spelling) | ({label_bar(entry.label)} if entry.label else set())
+
+
 def _remembered(options: ReadOptions) -> dict[str, Any]:
     return {name: value for name, value in dataclasses.asdict(options).items() if value}
 
@@ -118,7 +128,7 @@ class _Update:
     def admitted(self, old: Catalog) -> list[tuple[str, Entry]]:
         barred = frozenset() if self.readmit else old.barred
         pairs = zip(self.fingerprints, self.listing.entries, strict=True)
-        return [pair for pair in pairs if not barred or bar(pair[1].name) not in barred]
+        return [pair for pair in pairs if not barred or barred.isdisjoint(_bars(pair[1]))]
 
     def lost(self, old: Catalog) -> set[str]:
         return (
@@ -127,9 +137,14 @@ class _Update:
             else set()
         )
 
-    def unread(self, old: Catalog) -> dict[str, Entry]:
-        """By fingerprint, the entries whose content the store does not have under any name."""
-        stored = {record.fingerprint for record in old.records}
+    def relied_on(self, old: Catalog) -> set[Bundle]:
+        """The segments that hold sets of the source, which so need no decoding."""
+        wanted = set(self.fingerprints)
+        return {record.frames.segment for record in old.records if record.fingerprint in wanted}
+
+    def unread(self, old: Catalog, broken: Collection[Bundle] = ()) -> dict[str, Entry]:
+        """By fingerprint, the entries whose content the store does not have, whole, under any name."""
+        stored = {record.fingerprint for record in old.records if record.frames.segment not in broken}
         return {fingerprint: entry for fingerprint, entry in self.admitted(old) if fingerprint not in stored}
 
     def apply(self, old: Catalog, decoded: Mapping[str, Any]) -> tuple[Catalog, Counter[str]]:
@@ -146,11 +161,14 @@ class _Update:
                 counts["added"] += 1
             else:  # a source that gives no label or group takes none away
                 after = after._replace(label=after.label or before.label, group=after.group or before.group)
-                counts["unchanged" if after == before else "replaced"] += 1
-                counts["relabelled"] += after != before and fingerprint == before.fingerprint
+                is_same = after._replace(frames=before.frames) == before
+                counts["unchanged" if is_same else "replaced"] += 1
+                counts["relabelled"] += not is_same and fingerprint == before.fingerprint
                 counts["halved"] += bool(after.frames) and 2 * after.frames.size < before.frames.size
             records[entry.name] = after
-        barred = old.barred - {bar(entry.name) for _, entry in admitted} if self.readmit else old.barred
+        barred = (
+            old.barred.difference(*(_bars(entry) for _, entry in admitted)) if self.readmit else old.barred
+        )
         integers = self.listing.integer_labels or (
             old.integer_labels and not any(e.label for _, e in admitted)
         )

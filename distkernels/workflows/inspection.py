@@ -26,7 +26,7 @@ def info(path: Path) -> Info:
     series = Series(location, kind)
 
     def describe(head: Generation) -> Info:
-        manifest, roster = head.manifest, Roster.from_state(head.manifest["roster"])
+        manifest, roster = head.manifest, Roster.from_state(head.manifest["roster"]).composed()
         history = [
             {"generation": each.number, "command": each.command, "created": each.created}
             for each in series.available()
@@ -74,9 +74,7 @@ def verify(path: Path) -> Verified:
 
 
 def _faults(series: Series, generations: list[Generation]) -> Iterator[str]:
-    published = series.numbers()
-    for number in sorted(set(range(1, published[-1])) - set(published)):
-        yield f"The ref of generation {number} is missing from {series.location / 'refs'}; restore it from a backup."
+    yield from series.ref_faults()
     checked: set[Bundle] = set()
     for generation in reversed(generations):
         faults = list(generation.manifest.faults())

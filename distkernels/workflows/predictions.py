@@ -67,9 +67,12 @@ class Classification(Result):
 
 
 def predictions_of(
-    scores: "Scores", gallery: "Roster", names: Sequence[str], truths: Sequence[str | None]
+    scores: "Scores",
+    gallery: "Roster",
+    classes: "Sequence[Label]",
+    names: Sequence[str],
+    truths: Sequence[str | None],
 ) -> list[dict[str, Any]]:
-    classes = gallery.classes
     confidence, known = (
         [None] * len(names) if column is None else column.tolist()
         for column in (scores.confidence, scores.known)

@@ -139,4 +139,4 @@ class Question:
         if sets is None:
             return [], left_out
         scores = scorer.model.score(scorer.landmarks.raw(sets), self.top, self.nearest, self.threshold)
-        return predictions_of(scores, scorer.roster, names, labels), left_out
+        return predictions_of(scores, scorer.roster, scorer.classes, names, labels), left_out

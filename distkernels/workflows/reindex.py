@@ -71,7 +71,7 @@ def reindex(
                     if is_current
                     else preview
                 )
-            if is_current and previous["store"] == home.url:
+            if is_current and previous["store"] == home.url and not any(previous.deep_faults()):
                 return replace(describe(previous), generation=head.number, changed=False)
             if learn and not relearn:
                 log.info("More than half of the gallery is new, so the weights are learned again.")

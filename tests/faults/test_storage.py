@@ -6,6 +6,7 @@ import subprocess
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import distkernels as dk
@@ -116,3 +117,86 @@ def test_two_writers_at_once_both_land(client, tmp_path):
         first.finish()
         second.finish()
     assert (client.info(gallery).sets, client.verify(gallery).generations) == (64, [1, 2])
+
+
+def fill(disk):
+    with suppress(OSError), (disk / "filler").open("ab", buffering=0) as filler:
+        while filler.write(bytes(512)):
+            pass
+    assert shutil.disk_usage(disk).free == 0
+
+
+@pytest.mark.parametrize("keep", [1, 2])
+def test_gc_frees_a_full_disk(client, small_disk, tmp_path, keep):
+    gallery, index = small_disk / "store.zarr", small_disk / "index.zarr"
+    for seed in range(3):
+        client.ingest(write_sets(tmp_path / "sets.npz", seed=seed), gallery, prune=True, max_removed="100%")
+        client.fit(gallery, index, kernels="mean")
+    for path in (gallery, index):
+        fill(small_disk)
+        freed = client.gc(path, keep=keep)
+        assert freed.bytes_freed > 0 and shutil.disk_usage(small_disk).free > 0
+        assert client.verify(path).generations == freed.kept
+
+
+def test_gc_frees_what_a_job_left_when_it_filled_the_disk(client, small_disk, tmp_path):
+    gallery = small_disk / "store.zarr"
+    client.ingest(write_sets(tmp_path / "sets.npz"), gallery)
+    with pytest.raises(dk.StorageError, match="No space left"):
+        client.ingest(list(np.random.default_rng(0).normal(size=(40, 2000, 8))), gallery)
+    fill(small_disk)
+    assert client.gc(gallery).bytes_freed > 2**19
+    assert client.verify(gallery).generations == [1]
+
+
+def chunks_of(folder):
+    return [file for file in folder.rglob("*") if file.is_file() and "c" in file.relative_to(folder).parts]
+
+
+@pytest.mark.parametrize("command", ["fit", "relearn", "reindex"])
+@pytest.mark.parametrize("harm", [flip, Path.unlink])
+def test_a_damaged_tile_or_landmark_block_is_made_again(client, store, tmp_path, command, harm):
+    whole = tmp_path / "whole.zarr"
+    client.fit(store, whole, kernels="mean")
+    expected = client.classify(whole, store).predictions
+    chunks = [chunk for chunk in chunks_of(whole) if "/index-" not in str(chunk)]
+    assert len(chunks) > 1
+    for i, chunk in enumerate(chunks):
+        index = shutil.copytree(whole, tmp_path / f"{i}.zarr")
+        harm(index / chunk.relative_to(whole))
+        if command == "fit":
+            client.fit(store, index, kernels="mean")
+        else:
+            client.reindex(index, relearn=command == "relearn")
+        assert client.verify(index).generations == [1, 2]
+        assert client.classify(index, store).predictions == expected
+
+
+def test_fit_replaces_an_index_whose_manifest_is_damaged_and_rollback_refuses_it(client, store, tmp_path):
+    index = tmp_path / "index.zarr"
+    client.fit(store, index, kernels="mean")
+    flip(next(chunk for chunk in chunks_of(index) if "/index-" in str(chunk)))
+    client.fit(store, index, kernels="mean")
+    with pytest.raises(dk.IntegrityError, match="Generation 1 is not whole"):
+        client.rollback(index)
+    client.gc(index, keep=1)
+    assert client.verify(index).generations == [2]
+
+
+def test_ingest_reads_again_what_is_damaged_in_the_store(client, store, tmp_path):
+    gallery = shutil.copytree(store, tmp_path / "store.zarr")
+    flip(*gallery.glob("objects/*/*/vectors/c/0/0"))
+    result = client.ingest(store.parent / "sets.npz", gallery)
+    assert (result.decoded, result.unchanged) == (32, 32)
+    assert client.verify(gallery).generations == [1, 2]
+
+
+def test_a_job_does_not_take_up_damaged_work(client, store, tmp_path):
+    index = tmp_path / "index.zarr"
+    client.fit(store, index, kernels="mean")
+    for ref in (index / "refs/00000001.json", index / "newest.json"):  # as if it had been killed at the end
+        ref.unlink()
+    for chunk in chunks_of(index):
+        flip(chunk)
+    client.fit(store, index, kernels="mean")
+    assert client.verify(index).generations == [1]

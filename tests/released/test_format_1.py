@@ -1,5 +1,7 @@
 """What release 0.1.0 stored opens whole, and every command works on it. Never write the archive again."""
 
+import json
+
 import numpy as np
 import pytest
 import zarr
@@ -8,6 +10,7 @@ import distkernels as dk
 from distkernels.locations import Location
 from distkernels.store.catalog import Catalog
 from distkernels.store.generations import Series
+from tests.galleries import snapshot
 from tests.released.archive import EXPECTED, ROOT, composed
 
 STORES, INDEXES = EXPECTED["stores"], EXPECTED["indexes"]
@@ -127,3 +130,30 @@ def test_job_records_give_their_results_and_can_be_resumed(folder):
         with pytest.raises(dk.InputError, match=r"late\.npz"):
             client.job(failed.job).result()
         assert client.resume(failed.job).result().added == 2
+
+
+def test_the_first_change_raises_the_format_and_reading_changes_nothing(client, folder):
+    store = folder / "vectors"
+    before = snapshot(store)
+    client.fit(store, folder / "new-index", kernels="mean")
+    assert snapshot(store) == before
+    client.remove(store, "7/0")
+    assert json.loads((store / "distkernels.json").read_text())["format"] == 2
+    assert client.verify(store).generations == [1, 2, 3, 4]
+
+
+def test_a_label_in_two_unicode_forms_becomes_one_class(client, folder):
+    store, index = folder / "twins", folder / "twins-klda"
+    assert (client.info(store).sets, client.info(store).classes) == (11, 3)
+    assert client.classify(index, f"{ROOT}/twins-probes.npz").accuracy == 1
+    assert client.reindex(index, store=store).changed
+    [prediction, *_] = client.classify(index, f"{ROOT}/twins-probes.npz", top=9).predictions
+    assert sorted(each["label"] for each in prediction["top"]) == ["Josh", "Jos\u00e9", "Kim"]
+    assert client.remove(store, "Jos\u00e9/2").removed == 2
+    assert client.remove(store, label="Jos\u00e9").removed == 3
+
+
+def test_a_set_that_was_removed_in_nfd_stays_out_in_nfc(client, folder):
+    (folder / "photos/Jose\u0301").rename(folder / "photos/Jos\u00e9")
+    result = client.ingest(folder / "photos", folder / "pictures", every=2, exclude=["*/draft"], prune=True)
+    assert (result.added, result.removed, result.unchanged, result.barred) == (0, 0, 9, 1)

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from unicodedata import normalize
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from distkernels.read_options import ReadOptions
 from distkernels.readers.entries import Entry, InMemory, Listing, Skips
 from distkernels.readers.tables.base import Chunk, Table
 from distkernels.readers.tables.columns import choose_columns, refuse_counters
-from distkernels.sets import Indices, check_shape
+from distkernels.sets import Indices, check_shape, nfc
 
 SET_REMEDY = "name the column that tells the sets apart with --set-column"
 
@@ -26,6 +25,7 @@ class SetNames:
         """`columns` gives the place of ``set``, then of any of ``label`` and ``group``."""
         self.table, self.columns = table, columns
         self.numbers: dict[str, int] = {}
+        self._spellings: dict[str, str] = {}
         self.facts: dict[str, dict[str, str]] = {"label": {}, "group": {}}
 
     def add(self, chunk: Chunk) -> Indices:
@@ -33,10 +33,11 @@ class SetNames:
         changes = np.logical_or.reduce([column[1:] != column[:-1] for column in chunk.texts])
         starts = np.flatnonzero(np.concatenate([[True], changes]))
         names, *others = ([text.strip() for text in column[starts]] for column in chunk.texts)
+        names = [self._spellings.setdefault(nfc(name), name) for name in names]
         for role, texts in zip(list(self.columns)[1:], others, strict=True):
             for name, text in zip(names, texts, strict=True):
                 first = text and self.facts[role].setdefault(name, text)
-                if first != text and normalize("NFC", first) != normalize("NFC", text):
+                if first != text and nfc(first) != nfc(text):
                     raise InputError(
                         f"Set '{name}' has two {role}s in {self.table.source}, {first!r} and {text!r}; "
                         "give it one, or give the two sets different names."

@@ -2,7 +2,6 @@
 
 import os
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
@@ -13,6 +12,7 @@ from distkernels.readers.files import MEDIA_SUFFIXES
 from distkernels.readers.opening import suffix_of
 from distkernels.readers.tables.base import Table
 from distkernels.readers.tables.frames import SetNames
+from distkernels.sets import nfc
 
 LABELS_REMEDY = "a labels table has the columns set, label and optionally group"
 
@@ -79,7 +79,7 @@ def _match(names: list[str], rows: Iterable[str], table: Table) -> dict[str, str
 
 
 def _as_name(path: str) -> str:
-    path = unicodedata.normalize("NFC", path).replace("\\", "/").removeprefix("./").strip("/ ")
+    path = nfc(path).replace("\\", "/").removeprefix("./").strip("/ ")
     return os.path.splitext(path)[0] if suffix_of(path) in MEDIA_SUFFIXES else path
 
 
