@@ -12,8 +12,9 @@ from dataclasses import replace
 import numpy as np
 
 from benchmarks.public import SOURCES, PublicData
+from distkernels.learn.known import KnownRule
+from distkernels.learn.options import FitOptions
 from distkernels.learn.pipeline import choose_landmarks, learn, train
-from distkernels.learn.recipe import Recipe
 
 FALSE_ACCEPT = 0.2
 COLUMNS = (
@@ -34,18 +35,18 @@ def measure(data: PublicData, seed: int, one_set: bool) -> dict[str, list[float]
     probes = np.setdiff1d(np.arange(len(data.labels)), gallery)
     genuine = np.isin(data.labels[probes], enrolled)
 
-    supplier, labels, exact = data.supplier(gallery), data.labels[gallery], Recipe(seed=seed)
+    source, labels, exact = data.source(gallery), data.labels[gallery], FitOptions(seed=seed)
     recipes = {"klda": exact, "svm": replace(exact, classifier="svm")}
     if not one_set:
         recipes["klda, half as landmarks"] = replace(exact, landmarks=len(gallery) // 2)
-    learned = learn(supplier, labels, exact)
+    learned = learn(source, labels, exact)
     found = {}
     for name, recipe in recipes.items():
-        model = train(supplier, labels, learned, choose_landmarks(supplier, labels, recipe), recipe)
+        model = train(source, labels, learned, choose_landmarks(source, labels, recipe), recipe)
         raw = data.raw(model, gallery, probes)
         scores, strict = (
             model.score(raw),
-            model.score(raw, threshold=model.threshold(false_accept=FALSE_ACCEPT)),
+            model.score(raw, threshold=model.threshold(KnownRule(false_accept=FALSE_ACCEPT))),
         )
         found[name + ", one set a class" * one_set] = [
             np.mean((scores.best == data.labels[probes])[genuine]),

@@ -12,11 +12,12 @@ import torch
 from threadpoolctl import threadpool_limits
 
 import distkernels as dk
-from distkernels.engine.plan import Budget, Grid, tile_side
 from distkernels.kernels import KERNELS
 from distkernels.kernels.base import Kernel
 from distkernels.kernels.batch import Batch
-from distkernels.kernels.device import Device, get_device
+from distkernels.kernels.devices import get_device
+from distkernels.kernels.devices.base import Device
+from distkernels.matrices.plan import Budget, Grid, tile_side
 from distkernels.sets import Floats, Sets
 
 FRAMES, WIDTH = 41, 400

@@ -20,11 +20,11 @@ from threadpoolctl import threadpool_limits
 import distkernels as dk
 from benchmarks.commands import GIB, distkernels, run_chosen
 from benchmarks.measure import duration, print_header, print_row, verdict
-from distkernels.engine.memory import MemorySupplier
 from distkernels.features import FeatureSet
 from distkernels.learn import pipeline
-from distkernels.learn.pool import DEFAULT_POOL, fit_kernels
-from distkernels.learn.recipe import Recipe
+from distkernels.learn.options import FitOptions
+from distkernels.learn.pool import DEFAULT_POOL, Pool
+from distkernels.matrices.memory import MemorySource
 from distkernels.store.selection import Selection
 from tests.reference import datasets
 
@@ -109,13 +109,13 @@ def ingest(folder: Path) -> None:
 
 def learning(folder: Path) -> None:
     sets, labels = clips(600)
-    supplier, everyone = (
-        MemorySupplier(Selection.in_memory(FeatureSet.for_pictures().of_arrays(sets))),
+    source, everyone = (
+        MemorySource(Selection.in_memory(FeatureSet.for_pictures().of_arrays(sets))),
         np.arange(600),
     )
-    pool = fit_kernels(supplier, DEFAULT_POOL, everyone, Recipe().settings, 0, project=True)
-    computing = seconds(lambda: supplier.matrices(pool, everyone, everyone, ""))
-    weighing = seconds(lambda: pipeline.learn(supplier, labels, Recipe(), pool))
+    pool = Pool.fit(source, DEFAULT_POOL, FitOptions().settings, 0, labels)
+    computing = seconds(lambda: source.matrices(pool.kernels, everyone, everyone, ""))
+    weighing = seconds(lambda: pipeline.learn(source, labels, FitOptions(), pool))
     print_ratio("Learning weights for 24 kernels on 600 sets", weighing, "computing them", computing, 0.25)
 
 

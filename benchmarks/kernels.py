@@ -19,13 +19,13 @@ from threadpoolctl import threadpool_limits
 import distkernels as dk
 from benchmarks.measure import cpu_seconds, duration, is_chosen, print_header, print_row, times, verdict
 from benchmarks.yardsticks import Job, numpy_seconds, product_seconds, pyriemann_seconds
-from distkernels.engine.memory import MemorySupplier
 from distkernels.features import VECTORS
 from distkernels.kernels.batch import Batch
-from distkernels.kernels.device import get_device
+from distkernels.kernels.devices import get_device
 from distkernels.kernels.match import Dmk
 from distkernels.kernels.subspace import Subspace
 from distkernels.learn.pool import unfitted_kernels
+from distkernels.matrices.memory import MemorySource
 from distkernels.sets import Sets
 from distkernels.settings import Settings
 from distkernels.store.selection import Selection
@@ -97,7 +97,7 @@ def our_seconds(name: str, job: Job, dmk: Dmk, budget: float) -> float:
         return cpu_seconds(partial(dk.pairwise_kernels, *sides, kernel=name), budget)
 
     def run() -> None:
-        supplier = MemorySupplier(Selection.in_memory({VECTORS: Sets.from_arrays(job.sets)}))
+        supplier = MemorySource(Selection.in_memory({VECTORS: Sets.from_arrays(job.sets)}))
         kernels = unfitted_kernels(supplier.widths, POOL if name == "pool" else [name], Settings())
         kernels = [replace(each, kernel=dmk) if each.kernel.needs_fit else each for each in kernels]
         everyone = np.arange(len(job.sets))

@@ -8,8 +8,8 @@ import sys
 import numpy as np
 
 from benchmarks.public import PublicData
+from distkernels.learn.options import FitOptions
 from distkernels.learn.pipeline import choose_landmarks, learn, train
-from distkernels.learn.recipe import Recipe
 
 GALLERY = 500
 LANDMARKS = (GALLERY, 375, 250, 125, 62)
@@ -21,13 +21,13 @@ def accuracies(data: PublicData, seed: int) -> list[float]:
     firsts = order[np.unique(data.labels[order], return_index=True)[1]]
     gallery = np.sort(np.concatenate([firsts, order[~np.isin(order, firsts)]])[:GALLERY])
     probes = np.setdiff1d(order, gallery)
-    supplier, labels = data.supplier(gallery), data.labels[gallery]
-    learned = learn(supplier, labels, Recipe(seed=seed))
+    source, labels = data.source(gallery), data.labels[gallery]
+    learned = learn(source, labels, FitOptions(seed=seed))
     found = []
     for count in LANDMARKS:
-        recipe = Recipe(landmarks=count, seed=seed)
+        recipe = FitOptions(landmarks=count, seed=seed)
         model = train(
-            supplier, labels, learned, choose_landmarks(supplier, labels, recipe), recipe, calibrate=False
+            source, labels, learned, choose_landmarks(source, labels, recipe), recipe, calibrate=False
         )
         found.append(np.mean(model.score(data.raw(model, gallery, probes)).best == data.labels[probes]))
     return found

@@ -10,15 +10,14 @@ from pathlib import Path
 
 import numpy as np
 
-from distkernels.engine.memory import MemorySupplier
 from distkernels.features import FeatureSet
 from distkernels.learn.model import Model
 from distkernels.learn.pool import DISTANCES, unfitted_kernels
+from distkernels.matrices.memory import MemorySource
 from distkernels.readers import extract, scan
 from distkernels.sets import Floats, Indices, Sets
 from distkernels.settings import Settings
 from distkernels.store.selection import Selection
-from distkernels.workflows.evaluate_supply import GallerySupplier
 
 SOURCES = {"ETH-80": "eth80", "GTSRB": "gtsrb-tracks.npz"}
 
@@ -34,14 +33,14 @@ class PublicData:
         found = list(extract(entries, features))
         sets = {feature: Sets.stack([each[feature] for each in found]) for feature in features.names}
         self.labels = np.unique([entry.label for entry in entries], return_inverse=True)[1]
-        self.everyone = MemorySupplier(Selection.in_memory(sets))
+        self.everyone = MemorySource(Selection.in_memory(sets))
         picks = np.arange(len(entries))
         self.everyone.matrices(
             unfitted_kernels(self.everyone.widths, DISTANCES, Settings()), picks, picks, ""
         )
 
-    def supplier(self, gallery: Indices) -> GallerySupplier:
-        return GallerySupplier(self.everyone, gallery)
+    def source(self, gallery: Indices) -> MemorySource:
+        return self.everyone.subset(gallery)
 
     def raw(self, model: Model, gallery: Indices, probes: Indices) -> Sequence[Floats]:
         """What `Model.score` takes for `probes`, for a model fitted on `gallery`."""

@@ -20,13 +20,13 @@ if TYPE_CHECKING:
     from distkernels.client import Client
     from distkernels.estimators import DMKClassifier, SKLClassifier
     from distkernels.features import Feature, View, register_feature
+    from distkernels.index.resident import Index, open_index
     from distkernels.jobs.job import Job
     from distkernels.kernels import register_kernel
     from distkernels.kernels.base import Cost, Kernel
     from distkernels.kernels.representation import Ragged, Representation
     from distkernels.pairwise import pairwise_distances, pairwise_kernels
     from distkernels.settings import parameter
-    from distkernels.workflows.index import Index, open_index
 
 __version__ = "0.1.0"
 
@@ -67,7 +67,7 @@ _HOMES = {
     "kernels.representation": ("Ragged", "Representation"),
     "pairwise": ("pairwise_distances", "pairwise_kernels"),
     "settings": ("parameter",),
-    "workflows.index": ("Index", "open_index"),
+    "index.resident": ("Index", "open_index"),
 }
 
 

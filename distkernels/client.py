@@ -3,34 +3,75 @@
 import inspect
 import os
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Concatenate,
+    Literal,
+    ParamSpec,
+    Protocol,
+    Self,
+    TypeVar,
+    cast,
+    overload,
+)
 
-from distkernels import processes
-from distkernels.engine.choice import choose_executor
-from distkernels.engine.cluster import Scheduler
+from distkernels import inspection, processes, upkeep
+from distkernels.commands import PLACE, arguments_of, parameters_of, with_job_options
 from distkernels.errors import ConflictError, InputError
+from distkernels.evaluation.command import evaluate
+from distkernels.gram import gram
+from distkernels.index.classify import classify
+from distkernels.index.fit import fit
+from distkernels.index.predictions import Classification
+from distkernels.index.reindex import reindex
+from distkernels.ingest.command import ingest
 from distkernels.jobs import driver, retention
 from distkernels.jobs.job import Job
 from distkernels.jobs.recorder import Recorder, Relay
-from distkernels.jobs.records import Record, Records
-from distkernels.jobs.request import Request, keywords
+from distkernels.jobs.records import JobRecord, JobRecords
+from distkernels.jobs.request import Request
 from distkernels.locations import Location, PathLike
 from distkernels.progress import Progress
-from distkernels.read_options import ReadOptions
-from distkernels.settings import suggest
-from distkernels.workflows import inspection, upkeep, workflow
-from distkernels.workflows.predictions import Classification
-from distkernels.workflows.results import Fitted, Freed, Gram, Info, Ingested, Removed, RolledBack, Verified
+from distkernels.results import DryRun, Freed, Info, Removed, RolledBack, Verified
+from distkernels.runtime.choice import choose_executor
+from distkernels.runtime.cluster import Scheduler
+from distkernels.runtime.context import Runtime
 
 if TYPE_CHECKING:
     import distributed
 
-_PLACE = ("scheduler", "workers", "tls")
-_PATHS = ("store", "index", "out", "against", "output", "report", "splits_output")
+P = ParamSpec("P")
+R = TypeVar("R", covariant=True)
+
+
+class JobMethod(Protocol[P, R]):
+    """A method with the parameters of a command's function, and with the options that every job takes."""
+
+    @overload
+    def __call__(self, *paths: P.args, **options: P.kwargs) -> R: ...
+    @overload
+    def __call__(self, *paths: Any, dry_run: Literal[True], **options: Any) -> DryRun: ...
+    @overload
+    def __call__(self, *paths: Any, detach: Literal[True], **options: Any) -> Job: ...
+    @overload
+    def __call__(self, *paths: Any, **options: Any) -> R: ...
+
+
+def _job_method(function: Callable[Concatenate[Runtime, P], R | DryRun]) -> JobMethod[P, R]:
+    def method(self: "Client", *paths: Any, **options: Any) -> Any:
+        return self.run(function.__name__, *paths, **options)
+
+    own = inspect.Parameter("self", inspect.Parameter.POSITIONAL_OR_KEYWORD)
+    signature = inspect.signature(function).replace(
+        parameters=[own, *with_job_options(parameters_of(function))]
+    )
+    method.__signature__, method.__name__, method.__doc__ = signature, function.__name__, function.__doc__  # type: ignore[attr-defined]
+    return cast(JobMethod[P, R], method)
 
 
 @dataclass(frozen=True)
@@ -64,7 +105,7 @@ class Client:
         self._device, self._progress = device, progress or Progress()
         self._executor = choose_executor(scheduler, workers, device, tls)
         self._executor.progress = Relay(self._progress)
-        self._records = Records.at(jobs)
+        self._records = JobRecords.at(jobs)
         self._given = _given({"scheduler": scheduler, "workers": workers, "tls": tls})
         self._place = _place(scheduler, workers, tls)
 
@@ -78,33 +119,16 @@ class Client:
         """Stop the local cluster, or disconnect from the scheduler."""
         self._executor.close()
 
-    def ingest(self, source: Any, store: PathLike, **options: Any) -> Ingested:
-        """Create a store or bring it up to date, from a path or from arrays with `labels`, `names`, `groups`."""
-        return self.run("ingest", source, store, **options)
-
-    def gram(self, store: PathLike, out: PathLike, **options: Any) -> Gram:
-        """Write kernel matrices to a plain Zarr group."""
-        return self.run("gram", store, out, **options)
-
-    def fit(self, store: PathLike, index: PathLike, **options: Any) -> Fitted:
-        """Learn an index from a store."""
-        return self.run("fit", store, index, **options)
-
-    def classify(self, index: PathLike, probes: Any, **options: Any) -> Classification:
-        """Label the sets of a store, of a source, or of a sequence of arrays."""
-        return self.run("classify", index, probes, **options)
-
-    def evaluate(self, store: PathLike, **options: Any) -> Any:
-        """Measure methods on splits of a store."""
-        return self.run("evaluate", store, **options)
-
-    def reindex(self, index: PathLike, **options: Any) -> Fitted:
-        """Bring an index up to its store, after ingesting `source` if given."""
-        return self.run("reindex", index, **options)
+    ingest = _job_method(ingest)
+    gram = _job_method(gram)
+    fit = _job_method(fit)
+    reindex = _job_method(reindex)
+    classify = _job_method(classify)
+    evaluate = _job_method(evaluate)
 
     def demo(self, *, seed: int = 0) -> Demo:
         """Ingest, fit and classify clips of handwritten digits, 100 on each side, in a temporary folder."""
-        from distkernels.workflows.demo import tumbling_digits
+        from distkernels.demo import tumbling_digits
 
         clips, labels = tumbling_digits(20, seed)
         names = [f"{label}/clip{i // 10 + 1}" for i, label in enumerate(labels)]
@@ -125,8 +149,8 @@ class Client:
             arguments = self._arguments(command, paths, options)
             work = partial(driver.compute, host._executor, command, **arguments)
             if options.get("dry_run"):
-                return work()
-            record = Record.first(Request.of(command, arguments), host._place, detached=False)
+                return work(dry_run=True)
+            record = JobRecord.first(Request.of(command, arguments), host._place, detached=False)
             return Recorder(self._records, record).run(work)
 
     def submit(self, command: str, *paths: Any, **options: Any) -> Job:
@@ -140,7 +164,7 @@ class Client:
                 "submit the job on that store."
             )
         with self._host(options) as host:
-            record = Record.first(request, host._place, detached=True)
+            record = JobRecord.first(request, host._place, detached=True)
             driver.detach(self._records, record, host._executor)
         return Job(self._records, record.job)
 
@@ -148,7 +172,7 @@ class Client:
         """The job with this id, whoever started it."""
         return Job(self._records, self._records.stored(id).job)
 
-    def jobs(self, *, state: str | None = None, limit: int | None = None) -> list[Record]:
+    def jobs(self, *, state: str | None = None, limit: int | None = None) -> list[JobRecord]:
         """The records of the last `limit` jobs, newest first."""
         return self._records.latest(state, limit)
 
@@ -207,22 +231,7 @@ class Client:
         return freed
 
     def _arguments(self, command: str, paths: tuple[Any, ...], options: Mapping[str, Any]) -> dict[str, Any]:
-        """What the command's workflow is called with, checked before any job exists."""
-        arguments = keywords(command, paths, options)
-        known = _options_of(command)
-        for name in arguments.keys() - known:
-            raise InputError(f"`{command}` has no option '{name}'; {suggest(name, sorted(known))}")
-        for name in _PATHS:
-            if not isinstance(given := arguments.get(name), str | os.PathLike | Location | None):
-                raise InputError(
-                    f"`{command}` takes a path as its {name}, not this {type(given).__name__}. Arrays go into a "
-                    "store with `ingest`, or straight to an estimator."
-                )
-        if command == "classify" and arguments.pop("set", None):
-            raise InputError("An index keeps the settings it was fitted with; give --set to `fit`.")
-        unused = (*_PLACE, "seed") if command in ("ingest", "classify") else _PLACE  # these two draw nothing
-        arguments["device"] = options.get("device") or self._device
-        return {name: value for name, value in arguments.items() if name not in unused}
+        return arguments_of(command, paths, options) | {"device": options.get("device") or self._device}
 
     def _host(self, options: Mapping[str, Any]) -> "AbstractContextManager[Client]":
         """This client, or one for a single call. What the call's options leave unsaid is as for this client."""
@@ -237,18 +246,7 @@ class Client:
 
 def _given(options: Mapping[str, Any]) -> dict[str, Any]:
     """The options that say where to compute."""
-    return {name: options[name] for name in _PLACE if options.get(name) is not None}
-
-
-def _options_of(command: str) -> set[str]:
-    """The keywords that a command takes. A workflow's ``**`` stands for the options that read a source."""
-    _run, *own = inspect.signature(workflow(command)).parameters.values()
-    names = {each.name for each in own if each.kind != each.VAR_KEYWORD}
-    if len(names) < len(own):
-        names |= {each.name for each in fields(ReadOptions)} | {"names", "groups"}
-    if command == "reindex":
-        names |= _options_of("ingest")
-    return names | {*_PLACE, "device", "dry_run", "seed", "set"}
+    return {name: options[name] for name in PLACE if options.get(name) is not None}
 
 
 def _place(scheduler: Any, workers: int | None, tls: Any) -> dict[str, Any]:

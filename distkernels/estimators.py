@@ -1,6 +1,5 @@
 """The model pipeline as scikit-learn classifiers, for sets held in memory."""
 
-import math
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
@@ -14,28 +13,25 @@ from sklearn.utils import Tags, check_random_state, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from distkernels.engine.executors import Threads
-from distkernels.engine.landmarks import Landmarks
-from distkernels.engine.memory import MemorySupplier
-from distkernels.engine.run import Run
 from distkernels.errors import InputError
 from distkernels.features import FeatureSet
+from distkernels.index.landmarks import Landmarks
+from distkernels.index.predictor import Predictor
 from distkernels.kernels.match import Dmk
+from distkernels.learn.known import KnownRule
 from distkernels.learn.model import Scores
+from distkernels.learn.options import FitOptions, is_section
 from distkernels.learn.pipeline import check_gallery, fit_model
-from distkernels.learn.recipe import Recipe, is_section
+from distkernels.matrices.memory import MemorySource
 from distkernels.readers.arrays import text_of
+from distkernels.runtime.context import Runtime
+from distkernels.runtime.executors import Threads
 from distkernels.sets import Floats, Indices
-from distkernels.settings import Scalar, Settings
+from distkernels.settings import Overrides, Scalar, Settings
 from distkernels.store.selection import Selection
 
 Names = str | Sequence[str] | None
-Overrides = Mapping[str, Scalar] | Sequence[str] | None
 Seed = int | np.random.RandomState | None
-
-_PROBES_AT_ONCE = 1024
-_FEWEST_PROBES = 16
-"""Fewer are not worth another thread."""
 
 
 class _SetClassifier(ClassifierMixin, BaseEstimator, ABC):
@@ -68,7 +64,7 @@ class _SetClassifier(ClassifierMixin, BaseEstimator, ABC):
             }
             feature_set = FeatureSet.for_pictures(self.features, Settings(theirs))
         seed = self.random_state
-        recipe = Recipe(
+        options = FitOptions(
             method,
             self.classifier,
             self.kernels,
@@ -77,14 +73,14 @@ class _SetClassifier(ClassifierMixin, BaseEstimator, ABC):
             int(seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31 - 1)),
             Settings(values),
         )
-        check_gallery(labels, recipe)
+        check_gallery(labels, options)
 
         gallery = Selection.in_memory(feature_set.of_arrays(sets, self.device))
-        model = fit_model(MemorySupplier(gallery, Run(device=self.device)), labels, recipe, group_names)
-        self.classes_, self.model_, self.weights_ = classes, model, dict(model.learned.pool)
-        self.feature_set_ = feature_set.only(kernel.feature for kernel in model.learned.kernels)
-        self.widths_ = gallery.widths
-        self.landmarks_ = Landmarks.of_sets(model.learned.kernels, gallery.take(model.landmarks), self.device)
+        model = fit_model(MemorySource(gallery, Runtime(device=self.device)), labels, options, group_names)
+        self.classes_, self.weights_ = classes, dict(model.learned.pool)
+        chosen = gallery.take(model.landmarks)
+        landmarks = Landmarks.of_sets(model.learned.kernels, chosen, self.device)
+        self.predictor_ = Predictor(model, landmarks, chosen.sizes, feature_set, gallery.widths)
         return self
 
     def predict(self, X: Iterable[ArrayLike]) -> NDArray[Any]:
@@ -111,28 +107,25 @@ class _SetClassifier(ClassifierMixin, BaseEstimator, ABC):
     ) -> NDArray[np.bool_]:
         """(p,) whether each set seems to be of an enrolled class, by at most one of three rules."""
         check_is_fitted(self)
-        least = self.model_.threshold(false_reject, false_accept, threshold)
+        least = self.predictor_.model.threshold(KnownRule(false_reject, false_accept, threshold))
         if least is None:
             raise InputError("No gallery set could be held out for calibration; give a threshold.")
         return np.concatenate([np.asarray(scores.known) for scores in self._scores(X, least)])
 
     def _scores(self, X: Iterable[ArrayLike], threshold: float | None = None) -> Iterable[Scores]:
         check_is_fitted(self)
-        probes = Selection.in_memory(self.feature_set_.of_arrays(_as_list(X), self.device))
+        predictor, threads = self.predictor_, Threads()
+        probes = Selection.in_memory(predictor.features.of_arrays(_as_list(X), self.device))
         for feature, width in probes.widths.items():
-            if width != self.widths_[feature]:
+            if width != predictor.widths[feature]:
                 raise InputError(
-                    f"The sets have {width} features but the gallery has {self.widths_[feature]}; "
+                    f"The sets have {width} features but the gallery has {predictor.widths[feature]}; "
                     "give them the gallery's features."
                 )
-
-        def score(batch: Indices) -> Scores:
-            return self.model_.score(self.landmarks_.raw(probes.take(batch)), threshold=threshold)
-
-        threads = Threads()
-        rounds = math.ceil(len(probes) / (_PROBES_AT_ONCE * threads.slots))
-        n_batches = min(rounds * threads.slots, math.ceil(len(probes) / _FEWEST_PROBES))
-        return threads.map(score, np.array_split(np.arange(len(probes)), n_batches), "Classifying")
+        batches = predictor.batches(probes.sizes, predictor.seconds(probes.sizes), threads)
+        return threads.map(
+            lambda batch: predictor.score(probes.take(batch), threshold=threshold), batches, "Classifying"
+        )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -180,7 +173,7 @@ class SKLClassifier(_SetClassifier):
         method: str = "skl",
         classifier: str = "klda",
         max_kernels: int | None = None,
-        landmarks: int = Recipe.landmarks,
+        landmarks: int = FitOptions.landmarks,
         settings: Overrides = None,
         device: str = "cpu",
         random_state: Seed = 0,
@@ -222,7 +215,7 @@ class DMKClassifier(_SetClassifier):
         kernels: Names = None,
         classifier: str = "klda",
         max_kernels: int | None = None,
-        landmarks: int = Recipe.landmarks,
+        landmarks: int = FitOptions.landmarks,
         settings: Overrides = None,
         device: str = "cpu",
         random_state: Seed = 0,

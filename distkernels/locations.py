@@ -248,6 +248,9 @@ class Location:
             ) from error
 
 
+AnyPath = PathLike | Location
+
+
 def absolute(path: str) -> str:
     """The file that the system would open. ``link/..`` is the folder above the link's target."""
     parts = path.split(os.sep)

@@ -1,19 +1,18 @@
 """Distances and kernels between sets in memory."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from distkernels.engine.memory import MemorySupplier
-from distkernels.engine.run import Run
 from distkernels.errors import InputError
 from distkernels.features import VECTORS
 from distkernels.kernels import KERNELS
-from distkernels.learn import pool
 from distkernels.learn.conditioning import as_kernel
-from distkernels.learn.draws import Sample, unlabelled_sample
+from distkernels.learn.draws import Sample
+from distkernels.learn.pool import Bandwidth, Pool, unfitted_kernels
+from distkernels.matrices.memory import MemorySource
+from distkernels.runtime.context import Runtime
 from distkernels.sets import Sets
 from distkernels.settings import Scalar, Settings
 from distkernels.store.selection import Selection
@@ -68,24 +67,20 @@ def _pairwise(
     if isinstance(Y, str):
         raise InputError(f"The second argument is more sets; give '{Y}' by keyword, as metric= or kernel=.")
     settings = Settings({**given, **{f"{name}.{key}": value for key, value in parameters.items()}})
-    settings.check({name: KERNELS[name], "bandwidth": pool.Bandwidth, "sample": Sample})
+    settings.check({name: KERNELS[name], "bandwidth": Bandwidth, "sample": Sample})
     batches = [Sets.from_arrays(sets) for sets in ([X] if Y is None or Y is X else [Y, X])]
     if batches[0].width != batches[-1].width:
         raise InputError(
             f"The first sets have {batches[1].width} features but the second have {batches[0].width}; "
             "give all sets the same features."
         )
-    supplier = MemorySupplier(Selection.in_memory(*({VECTORS: sets} for sets in batches)), Run(device=device))
-    columns, rows = np.arange(len(batches[0])), np.arange(len(supplier.sizes))[-len(batches[-1]) :]
+    source = MemorySource(Selection.in_memory(*({VECTORS: sets} for sets in batches)), Runtime(device=device))
+    columns, rows = np.arange(len(batches[0])), np.arange(len(source.sizes))[-len(batches[-1]) :]
 
-    [kernel], bandwidth = pool.unfitted_kernels(supplier.widths, [name], settings), None
-    scaled, sample = as_kernels and kernel.kernel.is_distance, columns
-    if scaled or kernel.kernel.needs_fit:
-        sample = unlabelled_sample(MemorySupplier(supplier.selection.take(columns)), settings, seed)
-    if kernel.kernel.needs_fit:
-        kernel = replace(kernel, kernel=kernel.kernel.fit(supplier.sets(VECTORS, sample), seed))
-    [raw] = supplier.matrices([kernel], rows, columns, "Computing kernels")
-    if scaled:
-        squares = supplier.matrices([kernel], sample, sample, "Comparing the sample")
-        [bandwidth] = pool.bandwidths(supplier, [kernel], sample, squares, settings)
-    return raw if bandwidth is None else as_kernel(raw, bandwidth)
+    [kernel] = unfitted_kernels(source.widths, [name], settings)
+    is_scaled = as_kernels and kernel.kernel.is_distance
+    if is_scaled or kernel.kernel.needs_fit:
+        pool = Pool.fit(source.subset(columns), [name], settings, seed)
+        [kernel] = pool.kernels
+    [raw] = source.matrices([kernel], rows, columns, "Computing kernels")
+    return as_kernel(raw, pool.compare(source)[1][0]) if is_scaled else raw

@@ -1,5 +1,9 @@
 """How running work tells its watchers how far it is. Messages go to the ``distkernels`` logger."""
 
+import logging
+
+log = logging.getLogger("distkernels")
+
 
 class Progress:
     """Receives a job's stages, one at a time. This base ignores them; a method may raise to stop the job."""

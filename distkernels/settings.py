@@ -13,6 +13,8 @@ from typing import Any, Self, TypeVar
 from distkernels.errors import InputError
 
 Scalar = bool | int | float | str
+Overrides = Mapping[str, Scalar] | Iterable[str] | None
+"""Settings as users give them: by full name, or as ``NAME=VALUE``."""
 T = TypeVar("T")
 
 _TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
@@ -57,7 +59,7 @@ class Settings:
     values: Mapping[str, Scalar] = dataclasses.field(default_factory=dict)
 
     @classmethod
-    def parse(cls, given: Mapping[str, Scalar] | Iterable[str] | None) -> Self:
+    def parse(cls, given: Overrides) -> Self:
         """Read a mapping, or items of the form ``NAME=VALUE``."""
         if given is None or isinstance(given, Mapping):
             return cls(dict(given or {}))

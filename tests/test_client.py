@@ -1,7 +1,10 @@
+import inspect
+
 import numpy as np
 import pytest
 
 import distkernels as dk
+from distkernels.commands import COMMANDS
 from tests.galleries import QUICK, ingest_gallery, make_gallery
 
 
@@ -80,3 +83,16 @@ def test_every_command_names_an_empty_store(client, paths, tmp_path):
     ):
         with pytest.raises(dk.InputError, match="is empty"):
             client.run(*call)
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_a_method_shows_the_options_of_its_command_line(command):
+    from typer.main import get_command
+
+    from distkernels.cli import app
+
+    signature = inspect.signature(getattr(dk.Client, command))
+    of_the_command = {each.name for each in get_command(app).commands[command].params} - {"json", "debug"}
+    assert of_the_command <= signature.parameters.keys()
+    assert all(each.kind != each.VAR_KEYWORD for each in signature.parameters.values())
+    assert COMMANDS[command].result.rpartition(":")[2] in str(signature.return_annotation)

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from distkernels.engine.tls import make_certificates
+from distkernels.runtime.tls import make_certificates
 from tests.gates import write_sets
 from tests.services import PATIENCE
 

@@ -10,7 +10,6 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.estimator_checks import check_estimator, parametrize_with_checks
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from distkernels import estimators
 from distkernels.errors import InputError
 from distkernels.estimators import DMKClassifier, SKLClassifier
 from tests.learn.galleries import QUICK, make_sets
@@ -44,7 +43,7 @@ def test_two_classes_have_one_decision_value():
 def test_dmk_parameters_reach_the_kernels():
     model = DMKClassifier(n_anchors=np.int64(3), n_neighbors=2).fit(GALLERY, CODES)
     assert list(model.weights_) == ["vectors/anchor1", "vectors/anchor2", "vectors/anchor3"]
-    assert {each.kernel.neighbors for each in model.model_.learned.kernels} == {2}
+    assert {each.kernel.neighbors for each in model.predictor_.model.learned.kernels} == {2}
 
 
 def test_the_seed_decides_the_anchors():
@@ -79,8 +78,8 @@ def test_pictures_get_features_and_their_settings():
         clips[:8], labels[:8]
     )
     assert model.weights_ == {"hog/mean": 1}
-    assert model.widths_["hog"] == 124
-    assert model.feature_set_.names == ("hog",)
+    assert model.predictor_.widths["hog"] == 124
+    assert model.predictor_.features.names == ("hog",)
     assert model.score(clips[8:], labels[8:]) == 1
     weights = SKLClassifier(kernels="mean").fit(clips, labels).weights_
     assert list(weights) == ["pixels/mean", "hog/mean", "lbp/mean"]
@@ -100,8 +99,7 @@ def test_probes_come_in_batches_and_the_gallery_is_copied(monkeypatch):
     model = SKLClassifier(kernels=QUICK).fit(gallery, CODES)
     expected = model.decision_function(PROBES)
     gallery[:] = 0
-    monkeypatch.setattr(estimators, "_PROBES_AT_ONCE", 5)
-    monkeypatch.setattr(estimators, "_FEWEST_PROBES", 1)
+    monkeypatch.setattr("distkernels.index.predictor._BATCH_SETS", 5)
     np.testing.assert_allclose(model.decision_function(iter(PROBES)), expected, atol=1e-4)
 
 

@@ -5,32 +5,9 @@ from typing import Annotated
 import typer
 
 from distkernels import __version__
-from distkernels.cli import computing, demo, evaluate, jobs, upkeep
+from distkernels.cli import computing, demo, evaluate, jobs, upkeep  # noqa: F401  (they declare the commands)
+from distkernels.cli.invocation import app
 
-app = typer.Typer(
-    no_args_is_help=True,
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
-)
-
-for command in (
-    demo.demo,
-    computing.ingest,
-    upkeep.info,
-    computing.gram,
-    computing.fit,
-    computing.classify,
-    evaluate.evaluate,
-    computing.reindex,
-    upkeep.remove,
-    upkeep.rollback,
-    upkeep.gc,
-    upkeep.verify,
-    jobs.certificates,
-):
-    app.command()(command)
 app.add_typer(jobs.app, name="jobs")
 
 

@@ -5,15 +5,16 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from distkernels.cli import options, printing
+from distkernels.cli import printing
 from distkernels.cli.invocation import Invocation, command
-from distkernels.cli.options import COMPUTING, READING
+from distkernels.cli.options import COMPUTING, FITTING, KERNELS, KNOWN, PRUNING, READING
+from distkernels.index.predictions import Classification
 
 Store = Annotated[str, Argument(help="A store, as `ingest` makes it.")]
 Index = Annotated[str, Argument(help="An index, as `fit` makes it.")]
 
 
-@command(READING, COMPUTING)
+@command(PRUNING, READING, COMPUTING)
 def ingest(
     call: Invocation,
     source: Annotated[
@@ -24,16 +25,12 @@ def ingest(
         list[str] | None,
         Option(metavar="LIST", help="Features of pictures, such as dinov2. [default: pixels,hog,lbp]"),
     ] = None,
-    prune: options.Prune = False,
-    max_removed: options.MaxRemoved = None,
-    readmit: options.Readmit = False,
 ) -> None:
     """Read sets into a store, or bring it up to date."""
-    pruning = {"prune": prune, "max_removed": max_removed, "readmit": readmit}
-    call.run("ingest", printing.show_ingested, source, store, features=features, **pruning)
+    call.print(call.run())
 
 
-@command(COMPUTING)
+@command([KERNELS], COMPUTING)
 def gram(
     call: Invocation,
     store: Store,
@@ -41,24 +38,14 @@ def gram(
     against: Annotated[
         str | None, Option(metavar="GALLERY", help="The store whose sets are the columns.")
     ] = None,
-    kernels: options.Kernels = None,
     distances: Annotated[bool, Option("--distances", help="Write distances rather than kernels.")] = False,
     index: Annotated[str | None, Option(metavar="PATH", help="Write this index's learned kernel.")] = None,
 ) -> None:
     """Write kernel matrices to a plain Zarr group."""
-    call.run(
-        "gram",
-        printing.show_gram,
-        store,
-        out,
-        against=against,
-        kernels=kernels,
-        distances=distances,
-        index=index,
-    )
+    call.print(call.run())
 
 
-@command(COMPUTING)
+@command(FITTING, COMPUTING)
 def fit(
     call: Invocation,
     store: Store,
@@ -66,19 +53,12 @@ def fit(
     method: Annotated[
         str | None, Option(metavar="NAME", help="skl, dmk, average or skl-printed. [default: skl]")
     ] = None,
-    classifier: options.Classifier = None,
-    kernels: options.Kernels = None,
-    max_kernels: options.MaxKernels = None,
-    landmarks: options.Landmarks = None,
 ) -> None:
     """Learn kernel weights and a classifier from a store."""
-    recipe = {"method": method, "classifier": classifier, "kernels": kernels}
-    call.run(
-        "fit", printing.show_fitted, store, index, **recipe, max_kernels=max_kernels, landmarks=landmarks
-    )
+    call.print(call.run())
 
 
-@command(READING, COMPUTING)
+@command(KNOWN, READING, COMPUTING)
 def classify(
     call: Invocation,
     index: Index,
@@ -90,33 +70,20 @@ def classify(
     output: Annotated[
         str | None, Option(metavar="FILE", help="Write the predictions to a .csv or .json file.")
     ] = None,
-    false_reject: Annotated[
-        float | None,
-        Option(metavar="RATE", help="Call this share of enrolled probes unknown. [default: 0.05]"),
-    ] = None,
-    false_accept: Annotated[
-        float | None, Option(metavar="RATE", help="Call this share of strangers known.")
-    ] = None,
-    threshold: Annotated[
-        float | None, Option(metavar="SCORE", help="Call a probe known from this score.")
-    ] = None,
 ) -> None:
     """Label sets with an index."""
-    show = partial(printing.show_classification, rows=output is None)
-    known = {"false_reject": false_reject, "false_accept": false_accept, "threshold": threshold}
-    call.run("classify", show, index, probes, top=top, nearest=nearest, output=output, **known)
+    result = call.run()
+    is_written = output and isinstance(result, Classification)
+    call.print(result, partial(printing.show_classification, rows=False) if is_written else printing.show)
 
 
-@command(READING, COMPUTING)
+@command(PRUNING, READING, COMPUTING)
 def reindex(
     call: Invocation,
     index: Index,
     source: Annotated[
         str | None, Option(metavar="PATH", help="Ingest this first, with the options it was last read with.")
     ] = None,
-    prune: options.Prune = False,
-    max_removed: options.MaxRemoved = None,
-    readmit: options.Readmit = False,
     relearn: Annotated[
         bool, Option("--relearn", help="Learn the weights and choose the landmarks anew.")
     ] = False,
@@ -126,5 +93,4 @@ def reindex(
 
     Only what has changed is computed.
     """
-    pruning = {"prune": prune, "max_removed": max_removed, "readmit": readmit}
-    call.run("reindex", printing.show_fitted, index, source=source, relearn=relearn, store=store, **pruning)
+    call.print(call.run())

@@ -1,22 +1,19 @@
 """The command `evaluate`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
 from distkernels.cli import options, printing
 from distkernels.cli.computing import Store
 from distkernels.cli.invocation import Invocation, command
+from distkernels.evaluation.result import Evaluation
 from distkernels.progress import duration
-
-if TYPE_CHECKING:
-    from distkernels.workflows.evaluate_result import Evaluation
 
 _METHODS = (
     "skl, dmk, average, skl-printed, mkldr, smk, smk3, ahisd, chisd, sanp, mmd, cdl, gda, a kernel by itself "
     "such as hog/subspace, or all. [default: skl]"
 )
-_AS_CLASSIFY = "Decides which probes are known, as in `classify`."
 _COLUMNS = {
     "mean_average_precision": "mAP",
     "equal_error_rate": "EER",
@@ -27,7 +24,7 @@ _COLUMNS = {
 }
 
 
-@command(options.COMPUTING)
+@command(options.FITTING, options.KNOWN, options.COMPUTING)
 def evaluate(
     call: Invocation,
     store: Store,
@@ -58,13 +55,6 @@ def evaluate(
     features: Annotated[
         list[str] | None, Option(metavar="LIST", help="Use only these of the store's features.")
     ] = None,
-    classifier: options.Classifier = None,
-    kernels: options.Kernels = None,
-    max_kernels: options.MaxKernels = None,
-    landmarks: options.Landmarks = None,
-    false_reject: Annotated[float | None, Option(metavar="RATE", help=_AS_CLASSIFY)] = None,
-    false_accept: Annotated[float | None, Option(metavar="RATE", help=_AS_CLASSIFY)] = None,
-    threshold: Annotated[float | None, Option(metavar="SCORE", help=_AS_CLASSIFY)] = None,
     report: Annotated[
         str | None, Option(metavar="FILE.html", help="Write a page with tables and charts.")
     ] = None,
@@ -75,11 +65,11 @@ def evaluate(
     ] = None,
 ) -> None:
     """Measure methods on gallery/probe splits of a store."""
-    given = {name: value for name, value in locals().items() if name not in ("call", "store")}
-    call.run("evaluate", show_evaluation, store, **given)
+    call.print(call.run())
 
 
-def show_evaluation(result: "Evaluation") -> None:
+@printing.show.register
+def show_evaluation(result: Evaluation) -> None:
     rows = result.rows()
     columns = {key: title for key, title in _COLUMNS.items() if any(row.get(key) is not None for row in rows)}
 

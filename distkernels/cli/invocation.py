@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 from distkernels.cli.options import COMMON
+from distkernels.cli.printing import printable, show
 from distkernels.cli.stopping import say_stopped, stoppable
 from distkernels.credentials import redacted
 from distkernels.errors import DistkernelsError, InputError
@@ -25,11 +26,20 @@ _LISTS = ("features", "kernels", "method")
 """Lists with commas, which add up when the option is repeated."""
 
 
-class Invocation:
-    """One call of a command, with the shared options that were given."""
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
 
-    def __init__(self, options: dict[str, Any]) -> None:
-        self.options = _given(options)
+
+class Invocation:
+    """One call of a command, with the arguments and options that were given."""
+
+    def __init__(self, command: str, options: dict[str, Any]) -> None:
+        self.command, self.options = command, _given(options)
         self.as_json = self.options.pop("json", False)
 
     @contextmanager
@@ -43,29 +53,30 @@ class Invocation:
         with Bars() as bars, Client(**place, progress=bars) as client:
             yield client
 
-    def run(self, command: str, show: Callable[[Any], None], *paths: Any, **options: Any) -> None:
-        """Call the client's method of this name, and print its result."""
-        options |= {name: ",".join(options[name]) for name in _LISTS if isinstance(options.get(name), list)}
+    def run(self, **parsed: Any) -> Any:
+        """Call the client's method of the same name. `parsed` replaces options that it takes in another form."""
+        lists = {
+            name: ",".join(self.options[name]) for name in _LISTS if isinstance(self.options.get(name), list)
+        }
         with self.client() as client:
-            result = getattr(client, command)(*paths, **self.options, **_given(options))
-        self.print(result, show)
+            return getattr(client, self.command)(**self.options | lists | parsed)
 
-    def print(self, result: Any, show: Callable[[Any], None]) -> None:
-        from distkernels.cli.printing import show_dry_run
+    def print(self, result: Any, as_text: Callable[[Any], None] = show) -> None:
         from distkernels.jobs.job import Job
-        from distkernels.workflows.results import DryRun
 
         if isinstance(result, Job):
             print(f"Follow it with: distkernels jobs wait {result.id}", file=sys.stderr)
-            result, show = result.record(), lambda record: print(record.job)
+            result, as_text = result.record(), lambda record: print(record.job)
         if self.as_json:
             print(json.dumps(result.to_dict()))
         else:
-            (show_dry_run if isinstance(result, DryRun) else show)(result)
+            as_text(result)
 
 
-def command(*shared: Sequence[inspect.Parameter]) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Give a command groups of shared options. Its first parameter receives them, as an `Invocation`."""
+def command(
+    *shared: Sequence[inspect.Parameter], of: typer.Typer = app, name: str | None = None
+) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Declare a command, with groups of shared options. Its first parameter gets all options, as an `Invocation`."""
     extra = [parameter for group in (*shared, COMMON) for parameter in group]
 
     def decorate(function: Callable[..., None]) -> Callable[..., None]:
@@ -73,13 +84,13 @@ def command(*shared: Sequence[inspect.Parameter]) -> Callable[[Callable[..., Non
         def invoke(context: typer.Context, **arguments: Any) -> None:
             options = {parameter.name: arguments.pop(parameter.name) for parameter in extra}
             with _reporting(debug=options.pop("debug") or context.find_root().params["debug"]):
-                function(Invocation(options), **arguments)
+                function(Invocation(function.__name__, arguments | options), **arguments)
 
         own = list(inspect.signature(function).parameters.values())
         parameters = [own[0].replace(name="context", annotation=typer.Context), *own[1:], *extra]
         invoke.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         invoke.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-        return invoke
+        return of.command(name)(invoke)
 
     return decorate
 
@@ -92,11 +103,6 @@ def _given(options: dict[str, Any]) -> dict[str, Any]:
 class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         print(printable(redacted(record.getMessage())), file=sys.stderr)
-
-
-def printable(text: str) -> str:
-    """Text with its control characters spelt out, so that a name cannot command the terminal."""
-    return "".join(c if c.isprintable() or c == "\n" else c.encode("unicode_escape").decode() for c in text)
 
 
 @contextmanager

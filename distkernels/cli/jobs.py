@@ -1,7 +1,6 @@
 """The commands that follow jobs, and the one that makes a cluster's certificates."""
 
 import json
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
@@ -9,42 +8,33 @@ from typer import Argument, Option
 
 from distkernels.cli import printing
 from distkernels.cli.bars import Bars
-from distkernels.cli.evaluate import show_evaluation
-from distkernels.cli.invocation import Invocation, command, printable
+from distkernels.cli.invocation import Invocation, command
 from distkernels.cli.options import PLACING
+from distkernels.cli.printing import printable
 from distkernels.errors import DistkernelsError, JobError
 from distkernels.progress import duration
+from distkernels.results import cell_text
 
 if TYPE_CHECKING:
     from distkernels.jobs.job import Job
-    from distkernels.jobs.records import Record
+    from distkernels.jobs.records import JobRecord
 
 app = typer.Typer(no_args_is_help=True, help="List, follow, cancel and resume jobs.")
 
 Id = Annotated[str, Argument(metavar="ID", help="A job, as --detach and `jobs list` print it.")]
 State = Literal["queued", "running", "done", "failed", "cancelled", "lost"]
 
-_SHOWS: dict[str, Callable[[Any], None]] = {
-    "ingest": printing.show_ingested,
-    "gram": printing.show_gram,
-    "fit": printing.show_fitted,
-    "reindex": printing.show_fitted,
-    "classify": printing.show_classification,
-    "evaluate": show_evaluation,
-}
 
-
-@app.command("list")
-@command()
+@command(of=app, name="list")
 def list_jobs(
     call: Invocation,
     state: Annotated[State | None, Option(help="List only the jobs in this state.")] = None,
     limit: Annotated[int, Option(metavar="N", min=1, help="List the last N jobs.")] = 50,
 ) -> None:
     """List jobs, newest first."""
-    from distkernels.jobs.records import Records
+    from distkernels.jobs.records import JobRecords
 
-    records = Records.at().latest(state, limit)
+    records = JobRecords.at().latest(state, limit)
     if call.as_json:
         print(json.dumps({"jobs": [record.to_dict() for record in records]}))
     elif records:
@@ -53,23 +43,20 @@ def list_jobs(
         print("No jobs.")
 
 
-@app.command()
-@command()
+@command(of=app)
 def status(call: Invocation, id: Id) -> None:
     """Show a job's state, settings, progress, timings and error."""
     call.print(_job(id).record(), _show_record)
 
 
-@app.command()
-@command()
+@command(of=app)
 def logs(call: Invocation, id: Id) -> None:
     """Print a job's log."""
     lines = _job(id).logs()
     print(json.dumps({"job": id, "log": lines}) if call.as_json else printable("\n".join(lines)))
 
 
-@app.command()
-@command()
+@command(of=app)
 def wait(
     call: Invocation,
     id: Id,
@@ -88,8 +75,7 @@ def wait(
     _show_outcome(call, job, record)
 
 
-@app.command()
-@command()
+@command(of=app)
 def cancel(call: Invocation, id: Id) -> None:
     """Stop a job. What it has finished is kept."""
     job = _job(id)
@@ -97,8 +83,7 @@ def cancel(call: Invocation, id: Id) -> None:
     call.print(job.record(), _show_cancelled)
 
 
-@app.command()
-@command(PLACING)
+@command(PLACING, of=app)
 def resume(call: Invocation, id: Id) -> None:
     """Compute what an interrupted job left undone.
 
@@ -120,7 +105,7 @@ def certificates(
     days: Annotated[int, Option(metavar="N", min=1, max=36500, help="How long they are valid.")] = 730,
 ) -> None:
     """Make the certificates of a cluster, for mutual TLS."""
-    from distkernels.engine.tls import make_certificates
+    from distkernels.runtime.tls import make_certificates
 
     files = make_certificates(folder, days)
     print(json.dumps({"files": files}) if call.as_json else printable("\n".join(files)))
@@ -129,7 +114,7 @@ def certificates(
 class _Follower(Bars):
     """The bar of a job that runs elsewhere."""
 
-    def show(self, record: "Record") -> None:
+    def show(self, record: "JobRecord") -> None:
         if progress := record.progress:
             if progress["stage"] != self._stage or progress["fraction"] < self._done:
                 self.start(progress["stage"], 1.0)
@@ -139,12 +124,12 @@ class _Follower(Bars):
 def _job(id: str) -> "Job":
     """Following a job needs its record alone, and none of the libraries that a client loads."""
     from distkernels.jobs.job import Job
-    from distkernels.jobs.records import Records
+    from distkernels.jobs.records import JobRecords
 
-    return Job(Records.at(), id)
+    return Job(JobRecords.at(), id)
 
 
-def _row(record: "Record") -> dict[str, Any]:
+def _row(record: "JobRecord") -> dict[str, Any]:
     cells = {"job": record.job, "command": record.command, "state": record.state}
     return cells | {
         "time": duration(record.seconds),
@@ -153,7 +138,7 @@ def _row(record: "Record") -> dict[str, Any]:
     }
 
 
-def _progress(record: "Record") -> str | None:
+def _progress(record: "JobRecord") -> str | None:
     if record.state == "done" or not (progress := record.progress):
         return None
     left = progress["seconds_left"] if record.is_active else None
@@ -165,10 +150,10 @@ def _listed(values: Any) -> str:
     if isinstance(values, dict):
         inner = {name: f"({_listed(v)})" if isinstance(v, dict) else _listed(v) for name, v in values.items()}
         return ", ".join(f"{name} {text}" for name, text in inner.items() if text)
-    return ",".join(map(_listed, values)) if isinstance(values, list) else printing.show(values)
+    return ",".join(map(_listed, values)) if isinstance(values, list) else cell_text(values)
 
 
-def _show_record(record: "Record") -> None:
+def _show_record(record: "JobRecord") -> None:
     lines = {
         "job": record.job,
         "state": record.state,
@@ -190,7 +175,7 @@ def _show_record(record: "Record") -> None:
         print(record.advice)
 
 
-def _show_cancelled(record: "Record") -> None:
+def _show_cancelled(record: "JobRecord") -> None:
     if record.state == "cancelled":
         print(f"Job {record.job} is cancelled. {record.advice}")
     elif record.is_active:
@@ -199,14 +184,14 @@ def _show_cancelled(record: "Record") -> None:
         print(f"Job {record.job} had already ended: {record.state}.")
 
 
-def _show_outcome(call: Invocation, job: "Job", record: "Record") -> None:
+def _show_outcome(call: Invocation, job: "Job", record: "JobRecord") -> None:
     from distkernels.jobs.job import require_done
 
     result = job.stored_result() if record.state == "done" else None
     if call.as_json:
         print(json.dumps(record.to_dict() | {"result": result}))
     elif result:
-        _SHOWS[record.command](job.result())
+        printing.show(job.result())
     elif record.state == "done":
         _show_record(record)
     try:

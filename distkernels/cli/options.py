@@ -9,21 +9,6 @@ from typer import Option
 
 from distkernels.read_options import ReadOptions
 
-Kernels = Annotated[
-    list[str] | None,
-    Option(metavar="LIST", help="Kernels, as in subspace,hog/logeuclid. A bare name means every feature."),
-]
-Classifier = Annotated[str | None, Option(metavar="klda|svm", help="The classifier. [default: klda]")]
-MaxKernels = Annotated[int | None, Option(metavar="N", help="Give at most N kernels a weight.")]
-Landmarks = Annotated[
-    int | None, Option(metavar="N", help="Past N sets, compare with N of them only. [default: 4096]")
-]
-Prune = Annotated[bool, Option("--prune", help="Remove the sets that are gone from the source.")]
-MaxRemoved = Annotated[
-    str | None, Option(metavar="N|P%", help="How much of the store --prune may take. [default: 10%]")
-]
-Readmit = Annotated[bool, Option("--readmit", help="Let back the sets that `remove` took out.")]
-
 
 def _option(name: str, kind: Any, doc: str, metavar: str | None = None) -> Parameter:
     option = Option("--" + name.replace("_", "-"), metavar=metavar, help=doc)
@@ -50,6 +35,30 @@ PLACING = [
         "workers", int | None, "Run on a local cluster of N; 0 is in this process. [default: by size]", "N"
     ),
     _option("detach", bool, "Print the job's id and return at once; the job goes on."),
+]
+KERNELS = _option(
+    "kernels",
+    list[str] | None,
+    "Kernels, as in subspace,hog/logeuclid. A bare name means every feature.",
+    "LIST",
+)
+FITTING = [
+    _option("classifier", str | None, "The classifier. [default: klda]", "klda|svm"),
+    KERNELS,
+    _option("max_kernels", int | None, "Give at most N kernels a weight.", "N"),
+    _option("landmarks", int | None, "Past N sets, compare with N of them only. [default: 4096]", "N"),
+]
+KNOWN = [
+    _option(
+        "false_reject", float | None, "Call this share of enrolled probes unknown. [default: 0.05]", "RATE"
+    ),
+    _option("false_accept", float | None, "Call this share of strangers known.", "RATE"),
+    _option("threshold", float | None, "Call a probe known from this score.", "SCORE"),
+]
+PRUNING = [
+    _option("prune", bool, "Remove the sets that are gone from the source."),
+    _option("max_removed", str | None, "How much of the store --prune may take. [default: 10%]", "N|P%"),
+    _option("readmit", bool, "Let back the sets and labels that `remove` took out."),
 ]
 COMPUTING = [
     *PLACING,

@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from functools import singledispatch
+from typing import Any
 
-from distkernels.cli.invocation import printable
+from distkernels.index.predictions import Classification
 from distkernels.progress import count, duration
-from distkernels.workflows.results import (
+from distkernels.results import (
     DryRun,
     Fitted,
     Freed,
@@ -18,13 +19,21 @@ from distkernels.workflows.results import (
     RolledBack,
     Row,
     Verified,
-    show,
+    cell_text,
 )
 
-if TYPE_CHECKING:
-    from distkernels.workflows.predictions import Classification
-
 _PREVIEW_ROWS = 20
+
+
+@singledispatch
+def show(result: object) -> None:
+    """Print a command's result."""
+    raise TypeError(type(result))
+
+
+def printable(text: str) -> str:
+    """Text with its control characters spelt out, so that a name cannot command the terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else c.encode("unicode_escape").decode() for c in text)
 
 
 def table(rows: Sequence[Row]) -> None:
@@ -33,7 +42,7 @@ def table(rows: Sequence[Row]) -> None:
 
     lines = [
         list(rows[0]),
-        *([printable(show(value)).replace("\n", " ") for value in row.values()] for row in rows),
+        *([printable(cell_text(value)).replace("\n", " ") for value in row.values()] for row in rows),
     ]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     numeric = [type(value) in (int, float) for value in rows[0].values()]
@@ -48,7 +57,7 @@ def table(rows: Sequence[Row]) -> None:
 def facts(lines: Mapping[str, Any]) -> None:
     width = max(map(len, lines))
     for name, value in lines.items():
-        text = f"{value:,}" if type(value) is int else show(value)
+        text = f"{value:,}" if type(value) is int else cell_text(value)
         print(f"{name.replace('_', ' '):<{width}}  {printable(text)}")
 
 
@@ -63,6 +72,7 @@ def show_weights(weights: Mapping[str, float]) -> None:
         print(f"({len(weights) - len(chosen)} more with weight 0)")
 
 
+@show.register
 def show_dry_run(result: DryRun) -> None:
     if isinstance(result, IngestPreview):
         table(
@@ -92,6 +102,7 @@ def show_dry_run(result: DryRun) -> None:
         print(result.note)
 
 
+@show.register
 def show_ingested(result: Ingested) -> None:
     print(
         f"Added {result.added:,}, replaced {result.replaced:,}, removed {result.removed:,}, "
@@ -109,6 +120,7 @@ def _pairs(result: Gram | Fitted) -> str:
     return f"Computed {count(result.pairs_computed, 'pair')}{reused} in {duration(result.seconds)}."
 
 
+@show.register
 def show_gram(result: Gram) -> None:
     print(
         f"{count(len(result.arrays), 'array')} of {result.shape[0]:,} x {result.shape[1]:,}: {', '.join(result.arrays)}"
@@ -116,6 +128,7 @@ def show_gram(result: Gram) -> None:
     print(_pairs(result))
 
 
+@show.register
 def show_fitted(result: Fitted) -> None:
     if result.ingested:
         show_ingested(Ingested.from_dict(result.ingested))
@@ -131,7 +144,8 @@ def show_fitted(result: Fitted) -> None:
     )
 
 
-def show_classification(result: "Classification", rows: bool = True) -> None:
+@show.register
+def show_classification(result: Classification, rows: bool = True) -> None:
     def row(each: dict[str, Any]) -> Row:
         cells = {key: each[key] for key in ("set", "label", "score", "confidence", "known")}
         if len(each["top"]) > 1:
@@ -148,6 +162,7 @@ def show_classification(result: "Classification", rows: bool = True) -> None:
         print(f"Accuracy: {result.accuracy:.1%}")
 
 
+@show.register
 def show_info(result: Info) -> None:
     fields = result.to_dict()
     for name in fields.keys() & {"features", "settings", "arrays"}:
@@ -162,6 +177,7 @@ def show_info(result: Info) -> None:
         table(generations[-_PREVIEW_ROWS:])
 
 
+@show.register
 def show_removed(result: Removed) -> None:
     print(f"Removed {count(result.removed, 'set')}; generation {result.generation} has {result.sets:,} left.")
     print(
@@ -171,10 +187,12 @@ def show_removed(result: Removed) -> None:
         print(f"  {printable(line)}")
 
 
+@show.register
 def show_rolled_back(result: RolledBack) -> None:
     print(f"Generation {result.generation} has the content of generation {result.restored}.")
 
 
+@show.register
 def show_freed(result: Freed) -> None:
     merged = (
         f", after rewriting {count(result.segments_rewritten, 'segment')}"
@@ -188,6 +206,7 @@ def show_freed(result: Freed) -> None:
         )
 
 
+@show.register
 def show_verified(result: Verified) -> None:
     kind = "gram output" if result.kind == "gram" else result.kind
     print(f"The {kind} is sound: every file of {count(len(result.generations), 'generation')} checks out.")

@@ -4,18 +4,17 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from distkernels.cli import printing
 from distkernels.cli.invocation import Invocation, command
 from distkernels.errors import InputError
 
 Output = Annotated[str, Argument(help="A store, an index or a gram output.")]
-Series = Annotated[str, Argument(help="A store or an index.")]
+Versioned = Annotated[str, Argument(help="A store or an index.")]
 
 
 @command()
 def info(call: Invocation, path: Output) -> None:
     """Say what a store, an index or a gram output holds."""
-    call.run("info", printing.show_info, path)
+    call.print(call.run())
 
 
 @command()
@@ -30,36 +29,36 @@ def remove(
     """Take sets out of a store, and keep them out."""
     if label and len(label) > 1:
         raise InputError("--label takes one label; run `remove` once for each.")
-    call.run("remove", printing.show_removed, store, names or (), label=label[0] if label else None)
+    call.print(call.run(label=label[0] if label else None))
 
 
 @command()
 def rollback(
     call: Invocation,
-    path: Series,
+    path: Versioned,
     to: Annotated[
         int | None,
         Option(metavar="GENERATION", help="The generation to return to. [default: the one before]"),
     ] = None,
 ) -> None:
     """Return a store or an index to an earlier generation."""
-    call.run("rollback", printing.show_rolled_back, path, to=to)
+    call.print(call.run())
 
 
 @command()
 def gc(
     call: Invocation,
-    path: Series,
+    path: Versioned,
     keep: Annotated[int | None, Option(metavar="N", help="Keep the last N generations. [default: 3]")] = None,
 ) -> None:
     """Free what the kept generations do not need.
 
     A store's small segments are merged first.
     """
-    call.run("gc", printing.show_freed, path, keep=keep)
+    call.print(call.run())
 
 
 @command()
 def verify(call: Invocation, path: Output) -> None:
     """Check every file of a store, an index or a gram output."""
-    call.run("verify", printing.show_verified, path)
+    call.print(call.run())

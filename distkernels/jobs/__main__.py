@@ -3,7 +3,7 @@
 import signal
 import sys
 
-from distkernels.engine import shipping
+from distkernels.runtime import shipping
 
 signal.signal(signal.SIGTERM, signal.default_int_handler)
 if packed := sys.stdin.buffer.read():

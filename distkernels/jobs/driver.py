@@ -3,28 +3,26 @@
 import os
 import subprocess
 import threading
-from collections.abc import Iterable, Mapping
 from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from distkernels import processes
+from distkernels.commands import COMMANDS, arguments_of
 from distkernels.credentials import redacted
-from distkernels.engine import shipping
-from distkernels.engine.choice import choose_executor
-from distkernels.engine.cluster import Cluster
-from distkernels.engine.executors import Executor
-from distkernels.engine.local import LocalCluster
-from distkernels.engine.run import Run
 from distkernels.errors import ClusterError, ConflictError, DistkernelsError, kind_of
 from distkernels.jobs.recorder import Abandoned, Recorder, Relay
-from distkernels.jobs.records import Record, Records, now
+from distkernels.jobs.records import JobRecord, JobRecords, now
 from distkernels.locations import Location
 from distkernels.progress import Progress
-from distkernels.settings import Scalar
-from distkernels.workflows import workflow
-from distkernels.workflows.results import Result
+from distkernels.results import Result
+from distkernels.runtime import shipping
+from distkernels.runtime.choice import choose_executor
+from distkernels.runtime.cluster import Cluster
+from distkernels.runtime.context import Runtime
+from distkernels.runtime.executors import Executor
+from distkernels.runtime.local import LocalCluster
 
 
 def compute(
@@ -34,21 +32,19 @@ def compute(
     *,
     device: str = "cpu",
     dry_run: bool = False,
-    set: Mapping[str, Scalar] | Iterable[str] | None = None,
     **options: Any,
 ) -> Result:
-    """Run a command's workflow in this process."""
-    options |= {"settings": set} if set else {}
+    """Run a command, with this process as its driver."""
     try:
         if not dry_run:
             executor.prepare()
         executor.gpu_bytes(device)
-        return workflow(command)(Run(executor, device, dry_run), **options)
+        return COMMANDS[command].run(Runtime(executor, device, dry_run), **arguments_of(command, (), options))
     finally:
         executor.finish()
 
 
-def begin(records: Records, record: Record) -> None:
+def begin(records: JobRecords, record: JobRecord) -> None:
     """Write the first record of an attempt."""
     if record.attempt == 1:
         records.save(record)
@@ -56,7 +52,7 @@ def begin(records: Records, record: Record) -> None:
         raise ConflictError(f"Job {record.job} has just been resumed elsewhere; follow it with `jobs wait`.")
 
 
-def detach(records: Records, record: Record, executor: Executor) -> None:
+def detach(records: JobRecords, record: JobRecord, executor: Executor) -> None:
     """Start a driver that outlives this process."""
     if isinstance(executor, Cluster) and not isinstance(executor, LocalCluster):
         try:
@@ -67,7 +63,7 @@ def detach(records: Records, record: Record, executor: Executor) -> None:
         _start_in_background(records, record)
 
 
-def _start_in_background(records: Records, record: Record) -> None:
+def _start_in_background(records: JobRecords, record: JobRecord) -> None:
     process = processes.spawn(
         "distkernels.jobs", record.job, environment={}, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
     )
@@ -78,7 +74,7 @@ def _start_in_background(records: Records, record: Record) -> None:
         pipe.write(shipping.pack(partial(_drive_in_background, records, record)))
 
 
-def _start_on_cluster(records: Records, record: Record, cluster: Cluster) -> None:
+def _start_on_cluster(records: JobRecords, record: JobRecord, cluster: Cluster) -> None:
     cluster.prepare()
     for location in record.request.locations:
         if seen := _nearest_existing(location):
@@ -100,7 +96,7 @@ def _nearest_existing(location: Location) -> Location | None:
     return location if location.exists() else _nearest_existing(Location(os.path.dirname(location.url)))
 
 
-def _require_records(records: Records, record: Record, cluster: Cluster) -> None:
+def _require_records(records: JobRecords, record: JobRecord, cluster: Cluster) -> None:
     try:
         cluster.require(records.file(record))
     except ClusterError as error:
@@ -110,8 +106,8 @@ def _require_records(records: Records, record: Record, cluster: Cluster) -> None
         ) from error
 
 
-def _drive_in_background(records: Records, submitted: Record) -> None:
-    def work(record: Record) -> Result:
+def _drive_in_background(records: JobRecords, submitted: JobRecord) -> None:
+    def work(record: JobRecord) -> Result:
         device = record.settings.get("device", "cpu")
         with closing(choose_executor(workers=record.place.get("workers"), device=device)) as executor:
             executor.progress = Relay(Progress())
@@ -121,10 +117,10 @@ def _drive_in_background(records: Records, submitted: Record) -> None:
         Recorder(records, record).run(partial(work, record))
 
 
-def _drive_on_worker(records: Records, submitted: Record) -> None:
+def _drive_on_worker(records: JobRecords, submitted: JobRecord) -> None:
     import distributed
 
-    def work(record: Record, client: distributed.Client) -> Result:
+    def work(record: JobRecord, client: distributed.Client) -> Result:
         executor = Cluster(client)
         executor.progress = Relay(Progress())
         try:
@@ -140,7 +136,7 @@ def _drive_on_worker(records: Records, submitted: Record) -> None:
             Recorder(records, record).run(partial(work, record, client))
 
 
-def _take(records: Records, submitted: Record) -> Record | None:
+def _take(records: JobRecords, submitted: JobRecord) -> JobRecord | None:
     """The attempt for this driver to make. There is none if the job has been cancelled, or has moved on."""
     last = records.stored(submitted.job)
     if last.ticket != submitted.ticket or not last.is_active or records.is_cancelled(last):

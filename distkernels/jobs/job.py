@@ -5,21 +5,13 @@ import math
 import re
 import time
 from collections.abc import Callable
-from pkgutil import resolve_name
 from typing import Any
 
 from distkernels import errors
+from distkernels.commands import COMMANDS
 from distkernels.errors import JobError
-from distkernels.jobs.records import LOST_SECONDS, RESULT, Record, Records
+from distkernels.jobs.records import LOST_SECONDS, RESULT, JobRecord, JobRecords
 
-_RESULTS = {
-    "ingest": "results:Ingested",
-    "gram": "results:Gram",
-    "fit": "results:Fitted",
-    "reindex": "results:Fitted",
-    "classify": "predictions:Classification",
-    "evaluate": "evaluate_result:Evaluation",
-}
 _CANCEL_SECONDS = LOST_SECONDS + 10
 """By then a driver that has died unseen shows as such."""
 
@@ -27,7 +19,7 @@ _CANCEL_SECONDS = LOST_SECONDS + 10
 class Job:
     """It needs no cluster, and outlives the `Client` that gave it."""
 
-    def __init__(self, records: Records, id: str) -> None:
+    def __init__(self, records: JobRecords, id: str) -> None:
         self._records, self.id = records, id
 
     def __repr__(self) -> str:
@@ -37,7 +29,7 @@ class Job:
         """``queued``, ``running``, ``done``, ``failed``, ``cancelled`` or ``lost``."""
         return self.record().state
 
-    def record(self) -> Record:
+    def record(self) -> JobRecord:
         """Its settings, state, progress, timings and error."""
         return self._records.read(self.id)
 
@@ -48,7 +40,9 @@ class Job:
         logs = folder.read_many([f"{attempt}.log" for attempt in attempts])
         return [line for log in logs for line in (log or b"").decode().splitlines()]
 
-    def wait(self, timeout: float | None = None, watch: Callable[[Record], None] | None = None) -> Record:
+    def wait(
+        self, timeout: float | None = None, watch: Callable[[JobRecord], None] | None = None
+    ) -> JobRecord:
         """Its record once it has ended, or as it is after `timeout` seconds. `watch` gets those before."""
         deadline = time.monotonic() + (math.inf if timeout is None else timeout)
         pause, longest = 0.02, 0.25 if self._records.root.is_local else 2.0
@@ -69,7 +63,7 @@ class Job:
         if fields is None:
             reason = "`gc` has erased it" if record.erased else "it was large, and went to the caller"
             raise JobError(f"Job {self.id} is done, but its result is not on record: {reason}.")
-        return resolve_name(f"distkernels.workflows.{_RESULTS[record.command]}").from_dict(fields)
+        return COMMANDS[record.command].result_from(fields)
 
     def stored_result(self) -> dict[str, Any] | None:
         """The result as JSON, if it is on record."""
@@ -89,7 +83,7 @@ class Job:
         return record.state
 
 
-def require_done(record: Record) -> None:
+def require_done(record: JobRecord) -> None:
     """Raise the error with which a job has ended, or say that it has not ended."""
     if record.is_active:
         raise JobError(f"Job {record.job} is still {record.state}.")

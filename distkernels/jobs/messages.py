@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-_log = logging.getLogger("distkernels")
+from distkernels.progress import log
 
 
 class _Tap(logging.Filter):
@@ -27,9 +27,9 @@ class _Tap(logging.Filter):
         """Give `listener` what this thread logs during the block."""
         with self._lock:
             if not self._listeners:
-                self._level, self._shown = _log.level, _log.getEffectiveLevel()
-                _log.addFilter(self)
-                _log.setLevel(min(logging.INFO, self._shown))
+                self._level, self._shown = log.level, log.getEffectiveLevel()
+                log.addFilter(self)
+                log.setLevel(min(logging.INFO, self._shown))
             self._listeners[threading.get_ident()] = listener
         try:
             yield
@@ -37,8 +37,8 @@ class _Tap(logging.Filter):
             with self._lock:
                 self._listeners.pop(threading.get_ident(), None)
                 if not self._listeners:
-                    _log.setLevel(self._level)
-                    _log.removeFilter(self)
+                    log.setLevel(self._level)
+                    log.removeFilter(self)
 
 
 listening = _Tap().listening

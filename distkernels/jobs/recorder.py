@@ -1,7 +1,6 @@
 """Keeping the record of a job while its driver runs."""
 
 import json
-import logging
 import threading
 import time
 import traceback
@@ -16,17 +15,16 @@ from distkernels import processes
 from distkernels.credentials import redacted
 from distkernels.errors import DistkernelsError, JobError, StorageError, kind_of
 from distkernels.jobs.messages import listening
-from distkernels.jobs.records import RESULT, Record, Records, now
+from distkernels.jobs.records import RESULT, JobRecord, JobRecords, now
 from distkernels.jobs.retention import prune
-from distkernels.progress import Progress, duration
-from distkernels.workflows.results import Result
+from distkernels.progress import Progress, duration, log
+from distkernels.results import Result
 
 _BEAT_SECONDS = {"local": 1.0, "remote": 5.0}
 _LOG_LINES = 2000
 _FOREGROUND_RESULT_BYTES = 2**18
 """A larger result is kept only for a detached job. Any other has handed its result over."""
 
-_log = logging.getLogger("distkernels")
 _current: ContextVar[Progress] = ContextVar("recorder")
 
 
@@ -52,7 +50,7 @@ class Relay(Progress):
 class Recorder(Progress):
     """One attempt. A thread writes its heartbeat, and looks for a request to stop."""
 
-    def __init__(self, records: Records, record: Record) -> None:
+    def __init__(self, records: JobRecords, record: JobRecord) -> None:
         self._records = records
         self._record = replace(record, state="running", started=now(), process=processes.identity())
         self._lines: deque[str] = deque(maxlen=_LOG_LINES)
@@ -70,7 +68,7 @@ class Recorder(Progress):
         except StorageError as error:
             if self._record.detached:
                 raise
-            _log.warning("This job has no record; DISTKERNELS_JOBS says where to keep one. %s", error)
+            log.warning("This job has no record; DISTKERNELS_JOBS says where to keep one. %s", error)
             return work()
         heart = threading.Thread(target=self._beat, daemon=True)
         heart.start()
@@ -149,7 +147,7 @@ class Recorder(Progress):
         try:
             self._save()
         except StorageError as error:
-            _log.warning("The record of job %s does not say how it ended. %s", self._record.job, error)
+            log.warning("The record of job %s does not say how it ended. %s", self._record.job, error)
 
     def _save(self) -> None:
         fraction = min(1.0, self._done / self._total) if self._total else 0.0

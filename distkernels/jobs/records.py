@@ -20,7 +20,7 @@ from distkernels import processes
 from distkernels.errors import InputError, IntegrityError, StorageError
 from distkernels.jobs.request import Request
 from distkernels.locations import UNFINISHED_WRITE, Location, PathLike
-from distkernels.workflows.results import Result
+from distkernels.results import Result
 
 VARIABLE = "DISTKERNELS_JOBS"
 RESULT = "result.json"
@@ -46,7 +46,7 @@ def seconds_between(start: str, end: str) -> float:
 
 
 @dataclass(frozen=True)
-class Record(Result):
+class JobRecord(Result):
     """One attempt at a job. Times are ISO 8601, in UTC."""
 
     job: str
@@ -118,7 +118,7 @@ class Record(Result):
 
 
 @dataclass(frozen=True)
-class Records:
+class JobRecords:
     root: Location
 
     @classmethod
@@ -133,13 +133,13 @@ class Records:
             return []
         return [name for name in self.root.names() if _ID.fullmatch(name)]
 
-    def file(self, record: Record, suffix: str = "json") -> Location:
+    def file(self, record: JobRecord, suffix: str = "json") -> Location:
         return self.root / f"{record.job}/{record.attempt}.{suffix}"
 
-    def save(self, record: Record) -> None:
+    def save(self, record: JobRecord) -> None:
         self.put(self.file(record), json.dumps(record.to_dict()))
 
-    def claim(self, record: Record) -> bool:
+    def claim(self, record: JobRecord) -> bool:
         """Save the record of a further attempt, unless someone else has just begun that attempt."""
         return self.file(record).create(json.dumps(record.to_dict()).encode(), private=True)
 
@@ -152,7 +152,7 @@ class Records:
         self.root.remove_many(f"{job}/{name}" for name in names if name not in kept)
         (self.root / job).remove_if_empty()
 
-    def stored(self, job: str) -> Record:
+    def stored(self, job: str) -> JobRecord:
         """The job's last attempt, as its driver wrote it."""
         names = (self.root / job).names() if _ID.fullmatch(job) else []
         attempts = [int(name[:-5]) for name in names if re.fullmatch(r"[0-9]+\.json", name)]
@@ -163,12 +163,12 @@ class Records:
                 f"There is no job '{job}' in {self.root}; see `distkernels jobs list`, and check {VARIABLE}."
             )
         try:
-            fields, known = json.loads(data), {each.name for each in dataclasses.fields(Record)}
-            return Record.from_dict({name: fields[name] for name in known.intersection(fields)})
+            fields, known = json.loads(data), {each.name for each in dataclasses.fields(JobRecord)}
+            return JobRecord.from_dict({name: fields[name] for name in known.intersection(fields)})
         except (ValueError, TypeError):
             raise IntegrityError(f"The job record {where} is damaged; run the job's command again.") from None
 
-    def read(self, job: str) -> Record:
+    def read(self, job: str) -> JobRecord:
         """The job's last attempt, in the state that it is really in."""
         record = self.stored(job)
         if not record.is_active:
@@ -180,14 +180,14 @@ class Records:
             return again
         return replace(record, state="cancelled" if cancelled else "lost")
 
-    def is_cancelled(self, record: Record) -> bool:
+    def is_cancelled(self, record: JobRecord) -> bool:
         return self.file(record, "cancel").read() is not None
 
-    def latest(self, state: str | None, limit: int | None) -> list[Record]:
+    def latest(self, state: str | None, limit: int | None) -> list[JobRecord]:
         found = (record for _, record in self.newest_first() if record and state in (None, record.state))
         return list(islice(found, limit))
 
-    def newest_first(self) -> Iterator[tuple[str, Record | None]]:
+    def newest_first(self) -> Iterator[tuple[str, JobRecord | None]]:
         """Each job that this user may read, with its record, or with None if a crash has left none."""
         ids = self.ids()[::-1]
         with ThreadPoolExecutor(_AT_ONCE) as pool:
@@ -195,7 +195,7 @@ class Records:
             for start in range(0, len(ids), _AT_ONCE):
                 yield from filter(None, each(self._entry, ids[start : start + _AT_ONCE]))
 
-    def _entry(self, job: str) -> tuple[str, Record | None] | None:
+    def _entry(self, job: str) -> tuple[str, JobRecord | None] | None:
         try:
             return job, self.read(job)
         except (InputError, IntegrityError):

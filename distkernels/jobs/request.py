@@ -5,26 +5,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from distkernels.errors import InputError
+from distkernels.commands import COMMANDS
 from distkernels.features import is_model_folder
 from distkernels.locations import Location, absolute
-from distkernels.settings import split_list, suggest
-from distkernels.workflows import JOBS
+from distkernels.settings import split_list
 
-_ARGUMENTS = {
-    "ingest": ("source", "store"),
-    "gram": ("store", "out"),
-    "fit": ("store", "index"),
-    "classify": ("index", "probes"),
-    "evaluate": ("store",),
-    "reindex": ("index",),
-}
-_OWN_PATHS = {"store", "index", "out", "against"}
-_PATHS = _OWN_PATHS | {"source", "probes", "labels", "output", "report", "splits_output"}
-_DATA = {"source", "probes", "labels", "names", "groups"}
-"""From Python these may be arrays, which stay out of a record."""
-_NAMELESS = _OWN_PATHS | {"method", "classifier", "kernels", "features", "device", "set", "settings"}
-"""Text that does not name sets."""
+_NAMELESS = {"method", "classifier", "kernels", "features", "device", "set", "settings"}
+"""Options whose text cannot name a set."""
 
 
 @dataclass(frozen=True)
@@ -38,13 +25,13 @@ class Request:
     @classmethod
     def of(cls, command: str, arguments: Mapping[str, Any]) -> Self:
         settings: dict[str, Any] = {}
-        omitted = []
+        omitted, paths = [], COMMANDS[command].paths
         for name, value in arguments.items():
-            if name in _PATHS and isinstance(value, str | os.PathLike | Location):
+            if name in paths and isinstance(value, str | os.PathLike | Location):
                 settings[name] = Location.of(value).url
-            elif name in _DATA and value is not None:
+            elif name in COMMANDS[command].data and value is not None:
                 omitted.append(name)
-            elif name == "features" and command in ("ingest", "reindex") and value is not None:
+            elif name == "features" and command == "ingest" and value is not None:
                 settings[name] = [_absolute_model(each) for each in split_list(value)]
             else:
                 try:
@@ -56,32 +43,27 @@ class Request:
     @property
     def locations(self) -> list[Location]:
         """Everything that the job reads or writes."""
-        return [Location(url) for name, url in self.settings.items() if name in _PATHS and url]
+        return [
+            Location(url)
+            for name, url in self.settings.items()
+            if name in COMMANDS[self.command].paths and url
+        ]
 
     @property
     def target(self) -> str | None:
         """The path that says most about the job: what it writes, or else what it consults."""
-        return next((self.settings[n] for n in ("out", "index", "store") if self.settings.get(n)), None)
+        return next((self.settings[n] for n in COMMANDS[self.command].stores if self.settings.get(n)), None)
 
     def without_names(self) -> Self:
         kept = {
             name: value
             for name, value in self.settings.items()
-            if name in _NAMELESS or not isinstance(value, str | list | dict)
+            if name in {*_NAMELESS, *COMMANDS[self.command].stores}
+            or not isinstance(value, str | list | dict)
         }
         return replace(
             self, settings=kept, omitted=[*self.omitted, *(n for n in self.settings if n not in kept)]
         )
-
-
-def keywords(command: str, paths: Sequence[Any], options: Mapping[str, Any]) -> dict[str, Any]:
-    """A call's arguments, all by name."""
-    if command not in JOBS:
-        raise InputError(f"'{command}' is not a command that computes; {suggest(command, JOBS)}")
-    names = _ARGUMENTS[command]
-    if len(paths) > len(names) or any((name in options) == (i < len(paths)) for i, name in enumerate(names)):
-        raise InputError(f"`{command}` takes {' and '.join(names)}, and then options by name.")
-    return {**dict(zip(names, paths, strict=False)), **options}
 
 
 def _absolute_model(feature: str) -> str:

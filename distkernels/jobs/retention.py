@@ -1,23 +1,21 @@
 """What leaves the records: old jobs, and the names of sets that are being erased."""
 
-import logging
 import os
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
-from distkernels.jobs.records import LOST_SECONDS, RESULT, Record, Records
+from distkernels.commands import COMMANDS
+from distkernels.jobs.records import LOST_SECONDS, RESULT, JobRecord, JobRecords
 from distkernels.locations import Location
+from distkernels.progress import log
 
 KEEP = 1000
 _SLACK = 0.1
 """Records are read only once there are this many too many, so that most jobs pay for one listing alone."""
 _TRIVIAL_SECONDS = 10
-_NAMELESS_RESULTS = ("gram", "fit")
-
-_log = logging.getLogger("distkernels")
 
 
-def prune(records: Records) -> None:
+def prune(records: JobRecords) -> None:
     """Keep `KEEP` jobs. Quick ones that ended well in the foreground go first, so a loop evicts only its own."""
     n_surplus = len(records.ids()) - KEEP
     if n_surplus > KEEP * _SLACK:
@@ -27,7 +25,7 @@ def prune(records: Records) -> None:
             records.delete(record.job)
 
 
-def scrub(records: Records, path: Location) -> None:
+def scrub(records: JobRecords, path: Location) -> None:
     """Take whatever could name a set out of the records that concern a store or an index.
 
     A store's include those of its indexes. State, times, figures and settings that hold no free text stay.
@@ -42,16 +40,16 @@ def scrub(records: Records, path: Location) -> None:
         if record.erased or not _concerns(record, paths):
             continue
         if record.is_active:
-            _log.warning(
+            log.warning(
                 "Job %s has not ended, and its record may name sets; run this again then.", record.job
             )
         else:
             _erase(records, record)
 
 
-def _erase(records: Records, record: Record) -> None:
+def _erase(records: JobRecords, record: JobRecord) -> None:
     request = record.request.without_names()
-    kept = [f"{record.attempt}.json", *[RESULT] * (record.command in _NAMELESS_RESULTS)]
+    kept = [f"{record.attempt}.json", *[RESULT] * (not COMMANDS[record.command].result_names_sets)]
     records.delete(record.job, kept)
     error = record.error and f"{record.error_type}, whose message `gc` has erased."
     records.save(
@@ -59,7 +57,7 @@ def _erase(records: Records, record: Record) -> None:
     )
 
 
-def _readable(records: Records) -> list[Record]:
+def _readable(records: JobRecords) -> list[JobRecord]:
     """This user's records, oldest first. What a crash has left of one is removed, since nobody can tell its paths."""
     found, settled = [], datetime.now(UTC) - timedelta(seconds=LOST_SECONDS)
     for job, record in records.newest_first():
@@ -70,11 +68,11 @@ def _readable(records: Records) -> list[Record]:
     return found[::-1]
 
 
-def _is_trivial(record: Record) -> bool:
+def _is_trivial(record: JobRecord) -> bool:
     return record.state == "done" and not record.detached and record.seconds < _TRIVIAL_SECONDS
 
 
-def _concerns(record: Record, paths: set[str]) -> bool:
+def _concerns(record: JobRecord, paths: set[str]) -> bool:
     return not paths.isdisjoint(map(_canonical, record.request.locations))
 
 

@@ -7,12 +7,12 @@ from numpy.typing import NDArray
 
 from distkernels.kernels.base import Cost, Kernel
 from distkernels.kernels.batch import Batch
-from distkernels.kernels.device import Array, Device
+from distkernels.kernels.devices.base import Array, Device
+from distkernels.kernels.linalg.products import FLOP_SECONDS, PAIR_SECONDS, TILE_BYTES, as_tile
+from distkernels.kernels.linalg.spectrum import decomposition_bytes, decomposition_seconds
+from distkernels.kernels.linalg.stacks import padded, similar_sizes
 from distkernels.kernels.mean import mean_noise, squared_gaps
-from distkernels.kernels.products import FLOP_SECONDS, PAIR_SECONDS, TILE_BYTES, as_tile
 from distkernels.kernels.representation import Representation
-from distkernels.kernels.spectrum import decomposition_bytes, decomposition_seconds
-from distkernels.kernels.stacks import padded, similar_sizes
 from distkernels.sets import Indices, Sets, offsets_of, runs
 from distkernels.settings import parameter
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from distkernels.kernels.device import Array, Device
+from distkernels.kernels.devices.base import Array, Device
+from distkernels.kernels.linalg.spectrum import decompose
+from distkernels.kernels.linalg.stacks import padded, similar_sizes
 from distkernels.kernels.representation import Memo, Ragged, Representation
-from distkernels.kernels.spectrum import decompose
-from distkernels.kernels.stacks import padded, similar_sizes
 from distkernels.sets import Sets, expand_ranges, offsets_of
 
 

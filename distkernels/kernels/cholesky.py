@@ -7,12 +7,11 @@ from numpy.typing import NDArray
 
 from distkernels.kernels.base import Cost, Kernel
 from distkernels.kernels.batch import Batch
-from distkernels.kernels.device import Array, Device
-from distkernels.kernels.products import FLOP_SECONDS, PAIR_SECONDS, SQUARED_NOISE, TILE_BYTES, as_tile
-from distkernels.kernels.representation import Ragged, Representation
-from distkernels.kernels.spectrum import Stack, decompose, decomposition_bytes
-from distkernels.kernels.stacks import by_stacks, padded, unpadded
-from distkernels.kernels.triangles import (
+from distkernels.kernels.devices.base import Array, Device
+from distkernels.kernels.linalg.products import FLOP_SECONDS, PAIR_SECONDS, SQUARED_NOISE, TILE_BYTES, as_tile
+from distkernels.kernels.linalg.spectrum import Stack, decompose, decomposition_bytes
+from distkernels.kernels.linalg.stacks import by_stacks, padded, unpadded
+from distkernels.kernels.linalg.triangles import (
     expand,
     expansion_bytes,
     panels,
@@ -20,6 +19,7 @@ from distkernels.kernels.triangles import (
     triangle_distances,
     triangle_length,
 )
+from distkernels.kernels.representation import Ragged, Representation
 from distkernels.sets import Indices, Sets, offsets_of
 from distkernels.settings import parameter
 

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from distkernels.kernels.base import Cost, Kernel
 from distkernels.kernels.batch import Batch
-from distkernels.kernels.device import Array, Device
-from distkernels.kernels.products import (
+from distkernels.kernels.devices.base import Array, Device
+from distkernels.kernels.linalg.products import (
     FLOP_SECONDS,
     PAIR_SECONDS,
     SQUARED_NOISE,
@@ -16,15 +16,15 @@ from distkernels.kernels.products import (
     as_tile,
     factor_distances,
 )
-from distkernels.kernels.representation import Ragged, Representation
-from distkernels.kernels.spectrum import decomposition_bytes, decomposition_seconds
-from distkernels.kernels.triangles import (
+from distkernels.kernels.linalg.spectrum import decomposition_bytes, decomposition_seconds
+from distkernels.kernels.linalg.triangles import (
     expand,
     expansion_bytes,
     panels,
     triangle_distances,
     triangle_length,
 )
+from distkernels.kernels.representation import Ragged, Representation
 from distkernels.sets import Floats, Indices, Sets
 from distkernels.settings import parameter
 

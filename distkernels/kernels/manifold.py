@@ -7,12 +7,12 @@ from numpy.typing import NDArray
 
 from distkernels.kernels.base import Cost, Kernel
 from distkernels.kernels.batch import Batch
-from distkernels.kernels.host_pairs import host_products, plain, solve_blocks, thinned
-from distkernels.kernels.manifold_solver import Patches, closest_patches
-from distkernels.kernels.patches import patches
-from distkernels.kernels.products import FLOP_SECONDS, TILE_BYTES
+from distkernels.kernels.linalg.products import FLOP_SECONDS, TILE_BYTES
+from distkernels.kernels.linalg.spectrum import decomposition_bytes, decomposition_seconds
 from distkernels.kernels.representation import Ragged, Representation
-from distkernels.kernels.spectrum import decomposition_bytes, decomposition_seconds
+from distkernels.kernels.solvers.host_pairs import host_products, plain, solve_blocks, thinned
+from distkernels.kernels.solvers.manifold import Patches, closest_patches
+from distkernels.kernels.solvers.patches import patches
 from distkernels.sets import Indices, Sets, offsets_of
 from distkernels.settings import parameter
 

@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from distkernels.errors import InputError
-from distkernels.kernels.arccos import local_kernel
 from distkernels.kernels.base import Cost, Kernel
 from distkernels.kernels.batch import Batch
-from distkernels.kernels.device import Array, Device
-from distkernels.kernels.products import FLOP_SECONDS, PAIR_SECONDS, TILE_BYTES, as_tile
+from distkernels.kernels.devices.base import Array, Device
+from distkernels.kernels.linalg.arccos import local_kernel
+from distkernels.kernels.linalg.products import FLOP_SECONDS, PAIR_SECONDS, TILE_BYTES, as_tile
+from distkernels.kernels.linalg.stacks import by_stacks, padded, unpadded
+from distkernels.kernels.linalg.triangles import squared_norms
 from distkernels.kernels.representation import Ragged, Representation
-from distkernels.kernels.stacks import by_stacks, padded, unpadded
-from distkernels.kernels.triangles import squared_norms
 from distkernels.sets import Floats, Indices, Sets, digest, expand_ranges, offsets_of
 from distkernels.settings import parameter
 
@@ -96,8 +96,9 @@ class Dmk(Kernel):
         return replace(self, centres=kmeans.cluster_centers_ / scale)
 
     def per_anchor(self) -> list[Self]:
-        """The M anchor kernels."""
-        return [replace(self, anchors=1, centres=centre[None]) for centre in self.centres]
+        """The M anchor kernels. Before `fit`, they are distinct placeholders that can state their cost."""
+        centres = self.centres if len(self.centres) else np.arange(float(self.anchors))[:, None]
+        return [replace(self, anchors=1, centres=centre[None]) for centre in centres]
 
     def represent(self, batch: Batch) -> Representation:
         """The `frames` that any anchor takes, and the (neighbors, M) places in them of the `nearest`."""

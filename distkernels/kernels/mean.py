@@ -7,10 +7,16 @@ from numpy.typing import NDArray
 
 from distkernels.kernels.base import Cost, Kernel
 from distkernels.kernels.batch import Batch
-from distkernels.kernels.device import Array
-from distkernels.kernels.products import FLOP_SECONDS, PAIR_SECONDS, TILE_BYTES, as_tile, squared_distances
+from distkernels.kernels.devices.base import Array
+from distkernels.kernels.linalg.products import (
+    FLOP_SECONDS,
+    PAIR_SECONDS,
+    TILE_BYTES,
+    as_tile,
+    squared_distances,
+)
+from distkernels.kernels.linalg.triangles import squared_norms
 from distkernels.kernels.representation import Representation
-from distkernels.kernels.triangles import squared_norms
 from distkernels.sets import Indices, Sets
 
 

@@ -8,7 +8,8 @@ from typing import Any, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from distkernels.kernels.device import Array, Device, get_device
+from distkernels.kernels.devices import get_device
+from distkernels.kernels.devices.base import Array, Device
 from distkernels.sets import Indices, expand_ranges, offsets_of
 
 T = TypeVar("T")

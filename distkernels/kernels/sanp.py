@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 
 from distkernels.kernels.base import Cost, Kernel
 from distkernels.kernels.batch import Batch
-from distkernels.kernels.host_pairs import host_products, plain, solve_blocks, thinned
+from distkernels.kernels.linalg.products import FLOP_SECONDS, TILE_BYTES
+from distkernels.kernels.linalg.spectrum import decomposition_bytes, decomposition_seconds
 from distkernels.kernels.mean import squared_gaps
-from distkernels.kernels.products import FLOP_SECONDS, TILE_BYTES
 from distkernels.kernels.representation import Ragged, Representation
-from distkernels.kernels.sanp_solver import Dictionaries, Workspace, solve_pairs
-from distkernels.kernels.spectrum import decomposition_bytes, decomposition_seconds
+from distkernels.kernels.solvers.host_pairs import host_products, plain, solve_blocks, thinned
+from distkernels.kernels.solvers.sanp import Dictionaries, Workspace, solve_pairs
 from distkernels.sets import Floats, Indices, Sets
 from distkernels.settings import parameter
 

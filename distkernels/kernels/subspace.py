@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from distkernels.kernels.base import Cost, Kernel
 from distkernels.kernels.batch import Batch
-from distkernels.kernels.products import (
+from distkernels.kernels.linalg.products import (
     FLOP_SECONDS,
     PAIR_SECONDS,
     SQUARED_NOISE,
@@ -15,8 +15,8 @@ from distkernels.kernels.products import (
     as_tile,
     factor_distances,
 )
+from distkernels.kernels.linalg.spectrum import decompose, decomposition_bytes, decomposition_seconds
 from distkernels.kernels.representation import Representation
-from distkernels.kernels.spectrum import decompose, decomposition_bytes, decomposition_seconds
 from distkernels.sets import Indices, Sets
 from distkernels.settings import parameter
 

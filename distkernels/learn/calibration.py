@@ -1,6 +1,5 @@
 """What held-out scores say about confidence, and about whether a probe is anyone in the gallery."""
 
-import logging
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,7 +10,9 @@ from numpy.typing import NDArray
 
 from distkernels.errors import InputError
 from distkernels.learn.holdout import HoldOut
+from distkernels.learn.known import DEFAULT_RULE, KnownRule
 from distkernels.learn.softmax import top_probability
+from distkernels.progress import log
 from distkernels.sets import Floats, Indices
 
 _TAU_RANGE = (1e-2, 1e4)
@@ -59,16 +60,14 @@ class Calibration:
             tops[is_half] -= (1 - rules.kinship) * np.maximum(tops[is_half] - np.median(strangers), 0)
         return cls(_tau(tried) if tried else None, np.sort(tops), strangers, rules.false_reject)
 
-    def threshold(
-        self, false_reject: float | None = None, false_accept: float | None = None, score: float | None = None
-    ) -> float | None:
-        """The least top score of a `known` probe, by at most one rule; None if the default is uncalibrated.
+    def threshold(self, rule: KnownRule = DEFAULT_RULE) -> float | None:
+        """The least top score of a `known` probe; None if the default is uncalibrated.
 
         A new score falls below the k-th of n earlier ones with probability k/(n + 1), which gives the rates.
         """
-        check_rule(false_reject, false_accept, score)
-        if score is not None:
-            return float(score)
+        if rule.threshold is not None:
+            return float(rule.threshold)
+        false_reject, false_accept = rule.false_reject, rule.false_accept
         name, rate = (
             ("false-reject", false_reject) if false_accept is None else ("false-accept", false_accept)
         )
@@ -83,7 +82,7 @@ class Calibration:
                 f"This gallery has no calibration for a {name} rate, which needs {need}; use --threshold."
             )
         if rate * (len(scores) + 1) < 1:
-            logging.getLogger("distkernels").warning(
+            log.warning(
                 "With %d held-out sets, the lowest %s rate within reach is %.2g; expect that, not %g.",
                 *(len(scores), name, 1 / (len(scores) + 1), rate),
             )
@@ -91,21 +90,6 @@ class Calibration:
             return _quantile(scores, rate)
         # Strictly above the strangers' score, which many of them may share.
         return float(np.nextafter(_quantile(scores, 1 - rate), np.inf))
-
-
-def check_rule(
-    false_reject: float | None = None, false_accept: float | None = None, threshold: float | None = None
-) -> None:
-    """Refuse more than one rule for `known`, or one that no gallery could meet."""
-    rules = {"false-reject": false_reject, "false-accept": false_accept, "threshold": threshold}
-    given = {name: value for name, value in rules.items() if value is not None}
-    if len(given) > 1:
-        raise InputError(f"Give one of {' and '.join(f'--{name}' for name in given)}, not several.")
-    for name, value in given.items():
-        if threshold is None and not 0 < value < 1:
-            raise InputError(f"The {name} rate must lie between 0 and 1, not {value:g}; 0.05 means 5%.")
-        if np.isnan(value):
-            raise InputError("The threshold is not a number; give a score, such as 0.5.")
 
 
 def _quantile(scores: Floats, share: float) -> float:

@@ -1,8 +1,7 @@
 """Making kernels comparable, and adding them up into the unified kernel."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -84,13 +83,3 @@ class Unifier:
         for term in terms:
             total += term
         return total
-
-    def state(self) -> dict[str, Any]:
-        return {
-            "conditioners": [dict(vars(each)) for each in self.conditioners],
-            "weights": list(self.weights),
-        }
-
-    @classmethod
-    def from_state(cls, state: Mapping[str, Any]) -> Self:
-        return cls([Conditioner(**each) for each in state["conditioners"]], state["weights"])

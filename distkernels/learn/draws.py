@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from distkernels.learn.supplier import Supplier
+from distkernels.learn.source import KernelSource
 from distkernels.sets import Indices, offsets_of
 from distkernels.settings import Settings, parameter
 
-Lots = NDArray[np.uint64]
+HashRanks = NDArray[np.uint64]
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Sample:
     per_class: int = parameter(4, "Sets taken of each class; more where classes are few.", low=2)
 
 
-def lots(texts: Iterable[str], seed: int | str) -> Lots:
+def hash_ranks(texts: Iterable[str], seed: int | str) -> HashRanks:
     """One pseudo-random number for each text, which depends on that text and the seed alone."""
     hashes = (
         hashlib.blake2b(f"{seed}/{text}".encode(errors="surrogatepass"), digest_size=8).digest()
@@ -37,7 +37,7 @@ def lots(texts: Iterable[str], seed: int | str) -> Lots:
     return np.frombuffer(b"".join(hashes), dtype="<u8")
 
 
-def shuffle(labels: Indices, drawn: Lots) -> tuple[Indices, Indices]:
+def shuffle(labels: Indices, drawn: HashRanks) -> tuple[Indices, Indices]:
     """Seeded orders of the classes and within them.
 
     Returns, for each item, the place of its class among the classes and its own place in that class.
@@ -47,8 +47,8 @@ def shuffle(labels: Indices, drawn: Lots) -> tuple[Indices, Indices]:
     within = np.empty(len(codes), dtype=np.int64)
     within[order] = np.arange(len(codes)) - np.repeat(starts, sizes)
     # A large class tends to have a small least lot, so that lot is hashed again.
-    class_lots = lots(map(str, drawn[order[starts]]), "class")
-    return np.argsort(np.argsort(class_lots, kind="stable"))[codes], within
+    class_ranks = hash_ranks(map(str, drawn[order[starts]]), "class")
+    return np.argsort(np.argsort(class_ranks, kind="stable"))[codes], within
 
 
 def class_sizes(labels: NDArray[Any]) -> Indices:
@@ -57,12 +57,12 @@ def class_sizes(labels: NDArray[Any]) -> Indices:
     return sizes[codes]
 
 
-def unlabelled_sample(supplier: Supplier, settings: Settings, seed: int) -> Indices:
+def unlabelled_sample(source: KernelSource, settings: Settings, seed: int) -> Indices:
     """Ascending positions of at most ``sample.sets`` sets. Where that is all of them, no digest is read."""
     limit = settings.build("sample", Sample).sets
-    if len(supplier.sizes) <= limit:
-        return np.arange(len(supplier.sizes))
-    return np.sort(np.argsort(lots(supplier.digests, seed), kind="stable")[:limit])
+    if len(source.sizes) <= limit:
+        return np.arange(len(source.sizes))
+    return np.sort(np.argsort(hash_ranks(source.digests, seed), kind="stable")[:limit])
 
 
 def learning_sample(digests: Sequence[str], labels: Indices, settings: Settings, seed: int) -> Indices:
@@ -70,13 +70,13 @@ def learning_sample(digests: Sequence[str], labels: Indices, settings: Settings,
     sample = settings.build("sample", Sample)
     if len(labels) <= sample.sets:
         return np.arange(len(labels))
-    place, within = shuffle(labels, lots(digests, seed))
+    place, within = shuffle(labels, hash_ranks(digests, seed))
     quota = min(max(sample.per_class, math.ceil(sample.sets / (place.max() + 1))), math.ceil(sample.sets / 2))
     order = np.lexsort((within, place, class_sizes(labels) == 1))
     return np.sort(order[within[order] < quota][: sample.sets])
 
 
-def round_robin(labels: Indices, drawn: Lots, kept: Indices) -> Indices:
+def round_robin(labels: Indices, drawn: HashRanks, kept: Indices) -> Indices:
     """The sets other than `kept`, in an order that keeps the classes as level as it can, `kept` included."""
     is_kept = np.isin(np.arange(len(labels)), kept)
     place, _ = shuffle(labels, drawn)

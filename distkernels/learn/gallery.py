@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from distkernels.learn.conditioning import Unifier
-from distkernels.learn.supplier import Matrix, Supplier
+from distkernels.learn.source import KernelSource, Matrix
 from distkernels.sets import Indices
 
 R = TypeVar("R")
@@ -21,7 +21,7 @@ _TASK_SUMS = 3 << 23
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class GalleryRows:
     """Labelled rows of the unified kernel. Light enough to send to a worker, which does the reading."""
 
     matrices: Sequence[Matrix]
@@ -73,10 +73,10 @@ class Rows:
 
 
 def run_tasks(
-    supplier: Supplier, function: Callable[[Rows], R], tasks: Sequence[Rows], stage: str
+    source: KernelSource, function: Callable[[GalleryRows], R], tasks: Sequence[GalleryRows], stage: str
 ) -> Iterator[R]:
     """`function` of each task, in order; on the supplier's workers if there are several."""
-    return supplier.map(function, tasks, stage) if len(tasks) > 1 else map(function, tasks)
+    return source.map(function, tasks, stage) if len(tasks) > 1 else map(function, tasks)
 
 
 def read(matrix: Matrix, rows: Indices, columns: Indices | slice) -> NDArray[np.float32]:
@@ -92,7 +92,7 @@ def _take(values: NDArray[np.float32], columns: Indices | slice) -> NDArray[np.f
 
 
 @dataclass(frozen=True, eq=False)
-class Bordered:
+class ExtendedMatrix:
     """A matrix with more columns to its right, if any, and more rows below both."""
 
     main: Matrix

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from distkernels.learn.draws import class_sizes, lots, shuffle
+from distkernels.learn.draws import class_sizes, hash_ranks, shuffle
 from distkernels.sets import Indices
 from distkernels.settings import parameter
 
@@ -59,16 +59,18 @@ class HoldOut:
         A *unit* is a group or, for sets without one, the copies of a set. It is held out whole,
         but for a set alone in its class, which is halved or stays.
         """
-        drawn = lots(digests, f"{seed}/calibration")
-        unit_lots = drawn
+        drawn = hash_ranks(digests, f"{seed}/calibration")
+        unit_ranks = drawn
         if groups is not None:
             grouped = np.array([group not in (None, "") for group in groups])
-            unit_lots = np.where(grouped, lots(map(str, groups), f"{seed}/group"), drawn)
-        units = np.unique(unit_lots, return_inverse=True)[1]
+            unit_ranks = np.where(grouped, hash_ranks(map(str, groups), f"{seed}/group"), drawn)
+        units = np.unique(unit_ranks, return_inverse=True)[1]
         alone = class_sizes(labels) == 1
         is_small = len(labels) <= self.sets
 
-        held = self._deal(labels, units, unit_lots, alone) if is_small else [self._first(units, alone, sizes)]
+        held = (
+            self._deal(labels, units, unit_ranks, alone) if is_small else [self._first(units, alone, sizes)]
+        )
         trials = [_genuine(mask, labels, units, alone, sizes) for mask in held]
         absent = self._absent(labels, drawn, is_small)
         nobody = np.zeros(len(labels), dtype=bool)
@@ -80,10 +82,10 @@ class HoldOut:
 
         # Where probes must be left out, strangers come from as many classes as they can.
         turns = np.lexsort((drawn, shuffle(labels, drawn)[1]))
-        by_lot = np.argsort(drawn, kind="stable")
+        by_rank = np.argsort(drawn, kind="stable")
         folds = []
         for removed, genuine, strangers in plans:
-            probes = np.sort(by_lot[genuine[by_lot]][: self.sets])
+            probes = np.sort(by_rank[genuine[by_rank]][: self.sets])
             others = turns[strangers[turns]][: self.sets if is_small else self.sets // max(1, len(absent))]
             halved = probes[alone[probes]]
             if len(probes) + len(others) and len(np.unique(labels[~removed])) + len(halved) > 1:
@@ -91,7 +93,7 @@ class HoldOut:
         return folds
 
     def _deal(
-        self, labels: Indices, units: Indices, unit_lots: NDArray[np.uint64], alone: Mask
+        self, labels: Indices, units: Indices, unit_ranks: NDArray[np.uint64], alone: Mask
     ) -> list[Mask]:
         """Deal each class's units round the folds.
 
@@ -99,7 +101,7 @@ class HoldOut:
         """
         unit_labels = np.full(units.max() + 1, labels.max())
         np.minimum.at(unit_labels, units, labels)
-        place, within = shuffle(unit_labels, np.unique(unit_lots))
+        place, within = shuffle(unit_labels, np.unique(unit_ranks))
         fold = np.argsort(np.lexsort((within, place)))[units] % self.folds
         return [np.where(alone, i == 0, fold == i) for i in range(self.folds)]
 

@@ -5,17 +5,17 @@ set's coordinates are z = row·M⁻¹A. Only inner products of coordinates matte
 serves for M⁻¹A: with more classes than landmarks, a triangular one.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from distkernels.learn.gallery import Rows, run_tasks
+from distkernels.learn.gallery import GalleryRows, run_tasks
 from distkernels.learn.scatter import PANEL, Scatter
-from distkernels.learn.supplier import Block, Supplier
+from distkernels.learn.source import Block, KernelSource
 from distkernels.sets import Floats, Indices
 from distkernels.settings import parameter
 
@@ -92,13 +92,6 @@ class KldaClassifier:
                 found, values = (np.take_along_axis(each, best, axis=1) for each in (found, values))
         return table, found, values
 
-    def state(self) -> dict[str, Any]:
-        return vars(self) | {"discriminant": dict(vars(self.discriminant)), "blocks": list(self.blocks)}
-
-    @classmethod
-    def from_state(cls, state: Mapping[str, Any]) -> Self:
-        return cls(**{**state, "discriminant": Discriminant(**state["discriminant"])})
-
 
 @dataclass(frozen=True)
 class Klda:
@@ -127,12 +120,12 @@ class Klda:
             basis = qr(basis.T, mode="r", overwrite_a=True, check_finite=False)[0].T
         return Discriminant(mean[columns].astype(np.float32), basis, scatter.between is not None)
 
-    def fit(self, supplier: Supplier, rows: Rows, discriminant: Discriminant) -> KldaClassifier:
+    def fit(self, source: KernelSource, rows: GalleryRows, discriminant: Discriminant) -> KldaClassifier:
         """The classifier of the gallery `rows`."""
         classes, columns = np.unique(rows.labels, return_inverse=True)
-        task = partial(_kept_coordinates, discriminant, supplier.keep if len(classes) > 2 else np.asarray)
+        task = partial(_kept_coordinates, discriminant, source.keep if len(classes) > 2 else np.asarray)
         found = [
-            each for part in run_tasks(supplier, task, rows.runs(), "Placing the gallery") for each in part
+            each for part in run_tasks(source, task, rows.runs(), "Placing the gallery") for each in part
         ]
         blocks, lengths = [block for block, _ in found], np.concatenate([each for _, each in found])
         if len(classes) > 2:
@@ -143,14 +136,16 @@ class Klda:
         firsts = np.unique(columns, return_index=True)[1]
         return KldaClassifier(discriminant, [means], lengths[firsts], rms, np.arange(2), self.match)
 
-    def trial(self, supplier: Supplier, rows: Rows, discriminant: Discriminant, probes: Floats) -> Floats:
+    def trial(
+        self, source: KernelSource, rows: GalleryRows, discriminant: Discriminant, probes: Floats
+    ) -> Floats:
         """The table of ``fit(...).score(probes)``, without keeping the gallery's coordinates."""
         classes, columns = np.unique(rows.labels, return_inverse=True)
         if len(classes) == 2:
-            return self.fit(supplier, rows, discriminant).score(probes, 0)[0]
+            return self.fit(source, rows, discriminant).score(probes, 0)[0]
         table, lengths = np.full((len(probes), len(classes)), -np.inf, dtype=np.float32), []
         task = partial(_unscaled_table, self.match, discriminant, discriminant(probes), _floor(columns))
-        for codes, part, part_lengths in run_tasks(supplier, task, rows.runs(), "Calibrating"):
+        for codes, part, part_lengths in run_tasks(source, task, rows.runs(), "Calibrating"):
             _raise_to_best(table, part, np.searchsorted(classes, codes))
             lengths.append(part_lengths)
         rms = _scale(np.concatenate(lengths), columns)[1]
@@ -226,7 +221,7 @@ def _raise_to_best(table: Floats, scores: Floats, columns: Indices) -> None:
         np.maximum.at(best, columns, row)
 
 
-def _coordinates(discriminant: Discriminant, rows: Rows) -> Iterable[NDArray[np.float32]]:
+def _coordinates(discriminant: Discriminant, rows: GalleryRows) -> Iterable[NDArray[np.float32]]:
     """The coordinates of `rows`, in blocks of at most `_BLOCK_BYTES`."""
     step = max(1, _BLOCK_BYTES // (4 * discriminant.basis.shape[1]))
     for start in range(0, len(rows), step):
@@ -235,7 +230,7 @@ def _coordinates(discriminant: Discriminant, rows: Rows) -> Iterable[NDArray[np.
 
 
 def _kept_coordinates(
-    discriminant: Discriminant, keep: Callable[[NDArray[Any]], Block], rows: Rows
+    discriminant: Discriminant, keep: Callable[[NDArray[Any]], Block], rows: GalleryRows
 ) -> list[tuple[Block, Floats]]:
     return [
         (keep(z) if z.nbytes > _INLINE_BYTES else z, _lengths(z)) for z in _coordinates(discriminant, rows)
@@ -243,7 +238,7 @@ def _kept_coordinates(
 
 
 def _unscaled_table(
-    match: str, discriminant: Discriminant, probes: Floats, floor: float, rows: Rows
+    match: str, discriminant: Discriminant, probes: Floats, floor: float, rows: GalleryRows
 ) -> tuple[Indices, Floats, Floats]:
     """The classes of `rows`, the probes' scores for them as if rms were 1, and the lengths of the rows."""
     classes, columns = np.unique(rows.labels, return_inverse=True)

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,14 +10,15 @@ from distkernels.errors import InputError
 from distkernels.learn.calibration import Calibration
 from distkernels.learn.conditioning import Unifier
 from distkernels.learn.klda import KldaClassifier, top_k
+from distkernels.learn.known import DEFAULT_RULE, KnownRule
 from distkernels.learn.softmax import softmax, top_probability
-from distkernels.learn.supplier import FeatureKernel
+from distkernels.learn.source import FeatureKernel
 from distkernels.learn.svm import SvmClassifier
 from distkernels.sets import Floats, Indices
 
 
 @dataclass(frozen=True, eq=False)
-class Learned:
+class LearnedKernel:
     """What is learned on the sample, and outlives changes to the gallery."""
 
     kernels: Sequence[FeatureKernel]
@@ -29,19 +29,6 @@ class Learned:
     """The weight of each. They sum to 1."""
     pool: Mapping[str, float]
     """The weight of every kernel that was considered, by name."""
-
-    def state(self) -> dict[str, Any]:
-        return {
-            "kernels": [kernel.state() for kernel in self.kernels],
-            "bandwidths": list(self.bandwidths),
-            "weights": list(self.weights),
-            "pool": [[name, weight] for name, weight in self.pool.items()],
-        }
-
-    @classmethod
-    def from_state(cls, state: Mapping[str, Any]) -> Self:
-        kernels = tuple(FeatureKernel.from_state(each) for each in state["kernels"])
-        return cls(kernels, tuple(state["bandwidths"]), tuple(state["weights"]), dict(state["pool"]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +74,7 @@ class Model:
     `raw` is always one (p, m) array for each of ``learned.kernels``.
     """
 
-    learned: Learned
+    learned: LearnedKernel
     landmarks: Indices
     """(m,) positions in the gallery."""
     n_sets: int
@@ -101,14 +88,9 @@ class Model:
         """(p, m) rows of the unified kernel."""
         return self.unifier(raw)
 
-    def threshold(
-        self,
-        false_reject: float | None = None,
-        false_accept: float | None = None,
-        threshold: float | None = None,
-    ) -> float | None:
-        """The least top score of a `known` probe, by at most one of three rules."""
-        return self.calibration.threshold(false_reject, false_accept, threshold)
+    def threshold(self, rule: KnownRule = DEFAULT_RULE) -> float | None:
+        """The least top score of a `known` probe."""
+        return self.calibration.threshold(rule)
 
     def score(
         self, raw: Sequence[Floats], top: int = 1, nearest: int = 0, threshold: float | None = None
@@ -131,7 +113,7 @@ class Model:
         np.copyto(table, best, where=table >= best - self.classifier.tie)
         order = top_k(table, top)
         ranked = np.take_along_axis(table, order, axis=1)
-        threshold = self.threshold(threshold=threshold)
+        threshold = self.threshold(KnownRule(threshold=threshold))
         return Scores(table, self.classes[order], ranked, found, values, self.calibration.tau, threshold)
 
     def matches(self, raw: Sequence[Floats]) -> NDArray[np.float32]:
@@ -148,28 +130,3 @@ class Model:
         else:
             matches[:, self.landmarks] = rows
         return matches
-
-    def state(self) -> dict[str, Any]:
-        """Nested dicts and lists of JSON scalars, arrays and blocks."""
-        return {
-            "learned": self.learned.state(),
-            "landmarks": self.landmarks,
-            "n_sets": self.n_sets,
-            "classes": self.classes,
-            "unifier": self.unifier.state(),
-            "classifier": {self.classifier.name: self.classifier.state()},
-            "calibration": dict(vars(self.calibration)),
-        }
-
-    @classmethod
-    def from_state(cls, state: Mapping[str, Any]) -> Self:
-        [(name, fitted)] = state["classifier"].items()
-        return cls(
-            Learned.from_state(state["learned"]),
-            state["landmarks"],
-            state["n_sets"],
-            state["classes"],
-            Unifier.from_state(state["unifier"]),
-            (KldaClassifier if name == KldaClassifier.name else SvmClassifier).from_state(fitted),
-            Calibration(**state["calibration"]),
-        )

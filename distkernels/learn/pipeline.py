@@ -4,6 +4,7 @@
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,14 +12,15 @@ from numpy.typing import ArrayLike
 from distkernels.errors import InputError
 from distkernels.learn.calibration import Calibration
 from distkernels.learn.conditioning import Conditioning, as_kernel
-from distkernels.learn.draws import class_sizes, learning_sample, lots, round_robin
+from distkernels.learn.draws import class_sizes, hash_ranks, round_robin
 from distkernels.learn.holdout import HoldOut
-from distkernels.learn.model import Learned, Model
-from distkernels.learn.pool import bandwidths, fit_kernels, per_anchor
-from distkernels.learn.recipe import Recipe
-from distkernels.learn.supplier import FeatureKernel, Supplier
+from distkernels.learn.model import LearnedKernel, Model
+from distkernels.learn.options import FitOptions
+from distkernels.learn.pool import Pool
+from distkernels.learn.source import KernelSource
 from distkernels.learn.training import Trainer
 from distkernels.learn.weights import Skl, alignment_weights, distinct, equal_weights
+from distkernels.parts import SetParts
 from distkernels.sets import Floats, Indices
 
 Groups = Sequence[str | None] | None
@@ -29,47 +31,40 @@ _ALIKE = (
 )
 
 
-def check_gallery(labels: Indices, recipe: Recipe) -> None:
-    """Refuse, before any work, a gallery that `recipe` cannot fit."""
+def check_gallery(labels: Indices, options: FitOptions) -> None:
+    """Refuse, before any work, a gallery that `options` cannot fit."""
     if not len(labels):
         raise InputError("The gallery is empty; give it labelled sets of at least two classes.")
     if labels.min() == labels.max():
         raise InputError("The gallery has only one class; give it sets of at least two classes.")
-    if recipe.classifier == "svm" and len(labels) > recipe.landmarks:
+    if options.classifier == "svm" and len(labels) > options.landmarks:
         raise InputError(
             f"The svm classifier needs every set to be a landmark, but there are {len(labels):,} sets and "
-            f"{recipe.landmarks:,} landmarks; fit with --classifier klda, or --landmarks {len(labels)}."
+            f"{options.landmarks:,} landmarks; fit with --classifier klda, or --landmarks {len(labels)}."
         )
 
 
 def learn(
-    supplier: Supplier, labels: Indices, recipe: Recipe, pool: Sequence[FeatureKernel] | None = None
-) -> Learned:
+    source: KernelSource, labels: Indices, options: FitOptions, pool: Pool | None = None
+) -> LearnedKernel:
     """Fit the recipe's pool on the learning sample, unless it is given as `pool`, and weigh its kernels."""
-    check_gallery(labels, recipe)
-    if len(set(supplier.digests)) == 1:
+    check_gallery(labels, options)
+    if len(set(source.digests)) == 1:
         raise InputError(_ALIKE)
-    settings, g = recipe.settings, len(labels)
-    sample = learning_sample(supplier.digests, labels, settings, recipe.seed)
-    if pool is None:
-        pool = fit_kernels(supplier, recipe.pool_names, sample, settings, recipe.seed, project=True)
-    if recipe.method == "dmk":
-        pool = per_anchor(pool)
-    if recipe.method != "average" or recipe.max_kernels is not None:
-        cut = (class_sizes(labels)[sample] == 1) & (supplier.sizes[sample] > 1)
-        sample = np.concatenate([sample[~cut], g + sample[cut], 2 * g + sample[cut]])
-
-    everyone = np.arange(len(sample))
-    raw = [matrix[everyone] for matrix in supplier.matrices(pool, sample, sample, "Comparing the sample")]
-    sigmas = bandwidths(supplier, pool, sample, raw, settings)
-    clip = [each.kernel.is_indefinite for each in pool]
-    weights = weigh(raw, sigmas, clip, labels[sample % g], recipe)
+    pool = pool or Pool.fit(source, options.pool_names, options.settings, options.seed, labels)
+    kernels, sample = options.weighed(pool.kernels), SetParts.of(pool.sample)
+    if options.method != "average" or options.max_kernels is not None:
+        alone = (class_sizes(labels)[pool.sample] == 1) & (source.sizes[pool.sample] > 1)
+        sample = SetParts.of(pool.sample[~alone]) + SetParts.halves(pool.sample[alone])
+    raw, sigmas = replace(pool, kernels=kernels).compare(source, sample)
+    clip = [each.kernel.is_indefinite for each in kernels]
+    weights = weigh(raw, sigmas, clip, labels[sample.positions], options)
     chosen = np.flatnonzero(weights).tolist()
-    return Learned(
-        tuple(pool[i] for i in chosen),
+    return LearnedKernel(
+        tuple(kernels[i] for i in chosen),
         tuple(sigmas[i] for i in chosen),
         tuple(weights[chosen].tolist()),
-        {each.name: float(weight) for each, weight in zip(pool, weights, strict=True)},
+        {each.name: float(weight) for each, weight in zip(kernels, weights, strict=True)},
     )
 
 
@@ -78,10 +73,10 @@ def weigh(
     sigmas: Sequence[float | None],
     clip: Sequence[bool],
     labels: Indices,
-    recipe: Recipe,
+    options: FitOptions,
 ) -> Floats:
     """(R,) weights that sum to 1, from each kernel's raw (n, n) values between the sets of the sample."""
-    conditioning = recipe.settings.build("conditioning", Conditioning)
+    conditioning = options.settings.build("conditioning", Conditioning)
     kernels = np.empty((len(raw), len(labels), len(labels)))
     for kernel, square, sigma, is_indefinite in zip(kernels, raw, sigmas, clip, strict=True):
         kernel[:] = conditioning.fit(square, sigma, is_indefinite)(square)
@@ -90,15 +85,15 @@ def weigh(
         raise InputError(_ALIKE)
     kernels = kernels[usable]
     onehot = (labels[:, None] == np.unique(labels)).astype(np.float64)
-    limit, skl = recipe.max_kernels or len(usable), recipe.settings.build("skl", Skl)
+    limit, skl = options.max_kernels or len(usable), options.settings.build("skl", Skl)
 
     found = None
     if len(usable) > 1 and onehot.shape[1] < len(labels):
-        if recipe.method == "skl":
+        if options.method == "skl":
             found = skl.weights(kernels, onehot, limit)
-        elif recipe.method == "dmk":
+        elif options.method == "dmk":
             found = alignment_weights(kernels, onehot, limit)
-        elif recipe.method == "skl-printed":
+        elif options.method == "skl-printed":
             plain = np.array([as_kernel(raw[i], sigmas[i]) for i in usable], dtype=np.float64)
             found = skl.printed_weights(plain, onehot, limit)
     weights = np.zeros(len(raw))
@@ -106,27 +101,29 @@ def weigh(
     return weights
 
 
-def choose_landmarks(supplier: Supplier, labels: Indices, recipe: Recipe, kept: ArrayLike = ()) -> Indices:
+def choose_landmarks(
+    source: KernelSource, labels: Indices, options: FitOptions, kept: ArrayLike = ()
+) -> Indices:
     """The earlier landmarks `kept`, in order, then new ones for the vacancies, ascending."""
-    kept = np.asarray(kept, dtype=np.int64)[: recipe.landmarks]
-    new = round_robin(labels, lots(supplier.digests, recipe.seed), kept)[: recipe.landmarks - len(kept)]
+    kept = np.asarray(kept, dtype=np.int64)[: options.landmarks]
+    new = round_robin(labels, hash_ranks(source.digests, options.seed), kept)[: options.landmarks - len(kept)]
     return np.concatenate([kept, np.sort(new)])
 
 
 def train(
-    supplier: Supplier,
+    source: KernelSource,
     labels: Indices,
-    learned: Learned,
+    learned: LearnedKernel,
     landmarks: Indices,
-    recipe: Recipe,
+    options: FitOptions,
     groups: Groups = None,
     calibrate: bool = True,
 ) -> Model:
     """Fit the classifier on the unified kernel between all sets and the landmarks."""
-    check_gallery(labels, recipe)
-    hold_out = recipe.settings.build("calibration", HoldOut)
-    folds = hold_out.plan(supplier.digests, labels, supplier.sizes, groups, recipe.seed) if calibrate else []
-    trainer = Trainer(supplier, labels, learned, landmarks, recipe, folds)
+    check_gallery(labels, options)
+    hold_out = options.settings.build("calibration", HoldOut)
+    folds = hold_out.plan(source.digests, labels, source.sizes, groups, options.seed) if calibrate else []
+    trainer = Trainer(source, labels, learned, landmarks, options, folds)
     unifier = trainer.rows.unifier
     if unifier.is_constant:
         raise InputError(_ALIKE)
@@ -136,14 +133,14 @@ def train(
 
 
 def fit_model(
-    supplier: Supplier,
+    source: KernelSource,
     labels: Indices,
-    recipe: Recipe,
+    options: FitOptions,
     groups: Groups = None,
     calibrate: bool = True,
-    pool: Sequence[FeatureKernel] | None = None,
+    pool: Pool | None = None,
 ) -> Model:
     """`learn`, `choose_landmarks` and `train`."""
-    learned = learn(supplier, labels, recipe, pool)
-    landmarks = choose_landmarks(supplier, labels, recipe)
-    return train(supplier, labels, learned, landmarks, recipe, groups, calibrate)
+    learned = learn(source, labels, options, pool)
+    landmarks = choose_landmarks(source, labels, options)
+    return train(source, labels, learned, landmarks, options, groups, calibrate)

@@ -8,7 +8,9 @@ from numpy.typing import NDArray
 
 from distkernels.errors import InputError
 from distkernels.kernels import KERNELS
-from distkernels.learn.supplier import FeatureKernel, Supplier
+from distkernels.learn.draws import learning_sample, unlabelled_sample
+from distkernels.learn.source import FeatureKernel, KernelSource
+from distkernels.parts import Chosen
 from distkernels.sets import Floats, Indices
 from distkernels.settings import Settings, parameter, split_list, suggest
 
@@ -102,27 +104,72 @@ def unfitted_kernels(
     ]
 
 
-def fit_kernels(
-    supplier: Supplier,
+@dataclass(frozen=True, eq=False)
+class Pool:
+    """Kernels with all that they take from a gallery, which is fixed before any tile is computed."""
+
+    kernels: Sequence[FeatureKernel]
+    sample: Indices
+    """The positions of the sets that they were fitted on."""
+    settings: Settings
+
+    @classmethod
+    def fit(
+        cls,
+        source: KernelSource,
+        names: str | Iterable[str],
+        settings: Settings,
+        seed: int,
+        labels: Indices | None = None,
+    ) -> "Pool":
+        """Draw the sample and fit the named kernels.
+
+        With `labels` they are for a model, so wide features are projected. The same sets in any order give
+        the same kernels, bit for bit.
+        """
+        if labels is None:
+            sample = unlabelled_sample(source, settings, seed)
+        else:
+            sample = learning_sample(source.digests, labels, settings, seed)
+        return cls(
+            _fit_kernels(source, names, sample, settings, seed, project=labels is not None), sample, settings
+        )
+
+    def compare(
+        self, source: KernelSource, sets: Chosen | None = None
+    ) -> tuple[list[Floats], list[float | None]]:
+        """Each kernel's raw values between `sets`, by default the sample, and its σ²: None for a match kernel."""
+        sets, rule = self.sample if sets is None else sets, self.settings.build("bandwidth", Bandwidth)
+        matrices = source.matrices(self.kernels, sets, sets, "Comparing the sample")
+        squares: list[Floats] = [matrix[np.arange(len(sets))] for matrix in matrices]
+        bandwidths: list[float | None] = []
+        loaded = None
+        for each, square in zip(self.kernels, squares, strict=True):
+            if each.kernel.is_distance and each.input_key != loaded:
+                loaded, frames = each.input_key, each.project(source.sets(each.feature, sets))
+            bandwidths.append(
+                rule.fit(square, each.kernel.noise(frames)) if each.kernel.is_distance else None
+            )
+        return squares, bandwidths
+
+
+def _fit_kernels(
+    source: KernelSource,
     names: str | Iterable[str],
     sample: Indices,
     settings: Settings,
     seed: int,
     project: bool,
 ) -> list[FeatureKernel]:
-    """The named kernels with anchors, and if `project` with projections, fitted on the sets `sample`.
-
-    The same sets in any order give the same kernels, bit for bit.
-    """
     projection = settings.build("projection", Projection)
-    pool = unfitted_kernels(supplier.widths, names, settings)
+    pool = unfitted_kernels(source.widths, names, settings)
     fitted = []
-    for feature, width in supplier.widths.items():
+    for feature, width in source.widths.items():
         kernels = [each for each in pool if each.feature == feature]
         narrow = project and width > projection.width
         if any(narrow or each.kernel.needs_fit for each in kernels):
-            by_digest = np.argsort([supplier.digests[i] for i in sample], kind="stable")
-            sets = supplier.sets(feature, sample[by_digest])
+            by_digest = np.argsort([source.digests[i] for i in sample], kind="stable")
+            sets = source.sets(feature, sample[by_digest])
             directions = projection.fit(sets.frames, seed) if narrow else None
             kernels = [replace(each, projection=directions) for each in kernels]
             kernels = [
@@ -145,24 +192,3 @@ def per_anchor(kernels: Iterable[FeatureKernel]) -> list[FeatureKernel]:
         else:
             split.append(each)
     return split
-
-
-def bandwidths(
-    supplier: Supplier,
-    kernels: Sequence[FeatureKernel],
-    sample: Indices,
-    squares: Sequence[Floats | None],
-    settings: Settings,
-) -> list[float | None]:
-    """σ² of each distance, from its raw values between the sets `sample`; None for a match kernel."""
-    rule = settings.build("bandwidth", Bandwidth)
-    found: list[float | None] = []
-    loaded = None
-    for each, square in zip(kernels, squares, strict=True):
-        if not each.kernel.is_distance or square is None:
-            found.append(None)
-            continue
-        if each.input_key != loaded:
-            loaded, sets = each.input_key, each.project(supplier.sets(each.feature, sample))
-        found.append(rule.fit(square, each.kernel.noise(sets)))
-    return found

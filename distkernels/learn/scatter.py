@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from distkernels.learn.gallery import Rows, run_tasks
-from distkernels.learn.supplier import Supplier
+from distkernels.learn.gallery import GalleryRows, run_tasks
+from distkernels.learn.source import KernelSource
 from distkernels.sets import Floats, Indices
 
 PANEL = 512
@@ -61,20 +61,20 @@ class Scatter:
     """Σ S_cᵀS_c/n_c over the other classes; None if there are none."""
 
     @classmethod
-    def of(cls, supplier: Supplier, rows: Rows, listed: Indices, stage: str) -> Self:
+    def of(cls, source: KernelSource, rows: GalleryRows, listed: Indices, stage: str) -> Self:
         """The sums of `rows`. All classes are listed if they are at most m."""
         classes = np.unique(rows.labels)
         listed = classes if len(classes) <= rows.width else np.intersect1d(classes, listed)
         sizes, sums = np.zeros(len(listed), dtype=np.int64), np.zeros((len(listed), rows.width))
         between = Products(rows.width) if len(listed) < len(classes) else None
         whole = cls(0, np.zeros(rows.width), Products(rows.width), listed, sizes, sums, between)
-        for part in run_tasks(supplier, partial(cls._of_classes, listed), rows.class_runs(), stage):
+        for part in run_tasks(source, partial(cls._of_classes, listed), rows.class_runs(), stage):
             whole.add(part)
             del part
         return whole
 
     @classmethod
-    def _of_classes(cls, listed: Indices, rows: Rows) -> Self:
+    def _of_classes(cls, listed: Indices, rows: GalleryRows) -> Self:
         from scipy.sparse import csr_array
 
         classes, sizes = np.unique(rows.labels, return_counts=True)

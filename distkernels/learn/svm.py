@@ -1,9 +1,8 @@
 """A support vector machine on the unified kernel: fitted by scikit-learn, scored from its coefficients."""
 
 import warnings
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import ClassVar
 
 import numpy as np
 
@@ -57,13 +56,6 @@ class SvmClassifier:
             wins = np.arange(c)[::-1] - upsets.sum(axis=2) + upsets.sum(axis=1) + (n_classes - c)
             parts.append(totals if n_classes == 2 else wins + totals / (3 * (np.abs(totals) + 1)))
         return np.concatenate(parts)
-
-    def state(self) -> dict[str, Any]:
-        return dict(vars(self))
-
-    @classmethod
-    def from_state(cls, state: Mapping[str, Any]) -> Self:
-        return cls(**state)
 
 
 @dataclass(frozen=True)

@@ -7,14 +7,15 @@ import numpy as np
 
 from distkernels.learn.calibration import Trial
 from distkernels.learn.conditioning import Conditioning, Unifier
-from distkernels.learn.gallery import Bordered, Rows, read
+from distkernels.learn.gallery import ExtendedMatrix, GalleryRows, read
 from distkernels.learn.holdout import Fold
 from distkernels.learn.klda import Klda, KldaClassifier
-from distkernels.learn.model import Learned
-from distkernels.learn.recipe import Recipe
+from distkernels.learn.model import LearnedKernel
+from distkernels.learn.options import FitOptions
 from distkernels.learn.scatter import Scatter
-from distkernels.learn.supplier import Matrix, Supplier
+from distkernels.learn.source import KernelSource, Matrix
 from distkernels.learn.svm import Svm, SvmClassifier
+from distkernels.parts import Part, SetParts
 from distkernels.sets import Floats, Indices
 
 _IN_MEMORY_VALUES = 1 << 25
@@ -34,17 +35,17 @@ class Trainer:
 
     def __init__(
         self,
-        supplier: Supplier,
+        source: KernelSource,
         labels: Indices,
-        learned: Learned,
+        learned: LearnedKernel,
         landmarks: Indices,
-        recipe: Recipe,
+        options: FitOptions,
         folds: Sequence[Fold],
     ) -> None:
-        self.supplier, self.learned, self.landmarks, self.folds = supplier, learned, landmarks, folds
-        self.is_svm = recipe.classifier == "svm"
-        self.conditioning = recipe.settings.build("conditioning", Conditioning)
-        self.klda, self.svm = recipe.settings.build("klda", Klda), recipe.settings.build("svm", Svm)
+        self.source, self.learned, self.landmarks, self.folds = source, learned, landmarks, folds
+        self.is_svm = options.classifier == "svm"
+        self.conditioning = options.settings.build("conditioning", Conditioning)
+        self.klda, self.svm = options.settings.build("klda", Klda), options.settings.build("svm", Svm)
         self.n_sets = g = len(labels)
         self.n_classes = len(np.unique(labels))
         # Where few sets are landmarks, a fold drops their columns and takes its rows out of the sums.
@@ -57,23 +58,23 @@ class Trainer:
 
     def _matrices(self) -> Sequence[Matrix]:
         g, kernels, everyone = self.n_sets, self.learned.kernels, np.arange(self.n_sets)
-        matrices = self.supplier.matrices(kernels, everyone, self.landmarks, "Comparing with landmarks")
+        matrices = self.source.matrices(kernels, everyone, self.landmarks, "Comparing with landmarks")
         if len(self.halved):
-            rows, extra = np.concatenate([g + self.halved, 2 * g + self.halved]), g + self.halved_landmarks
+            rows, extra = SetParts.halves(self.halved), SetParts.of(self.halved_landmarks, Part.FIRST_HALF)
             stage = "Comparing halves of sets"
-            below = self.supplier.matrices(kernels, rows, np.concatenate([self.landmarks, extra]), stage)
+            below = self.source.matrices(kernels, rows, SetParts.of(self.landmarks) + extra, stage)
             right = (
-                self.supplier.matrices(kernels, everyone, extra, stage) if len(extra) else [None] * len(below)
+                self.source.matrices(kernels, everyone, extra, stage) if len(extra) else [None] * len(below)
             )
             matrices = [
-                Bordered(main, g, beside, under[np.arange(len(rows))])
+                ExtendedMatrix(main, g, beside, under[np.arange(len(rows))])
                 for main, beside, under in zip(matrices, right, below, strict=True)
             ]
         if len(self.labels) * len(self.landmarks) * len(kernels) <= _IN_MEMORY_VALUES:
             return [matrix[np.arange(len(self.labels))] for matrix in matrices]
         return matrices
 
-    def _rows(self, positions: Indices, landmark_rows: Indices, columns: Indices) -> Rows:
+    def _rows(self, positions: Indices, landmark_rows: Indices, columns: Indices) -> GalleryRows:
         """Rows conditioned on the landmarks that have these rows and columns of the matrices."""
         is_every_column = len(columns) == len(self.landmarks) and not len(self.halved_landmarks)
         raw_columns = _ALL if is_every_column else columns
@@ -85,9 +86,9 @@ class Trainer:
             for matrix, each, bandwidth in parts
         ]
         unifier = Unifier(conditioners, self.learned.weights)
-        return Rows(self.matrices, unifier, positions, self.labels[positions], raw_columns, _ALL)
+        return GalleryRows(self.matrices, unifier, positions, self.labels[positions], raw_columns, _ALL)
 
-    def _at(self, rows: Rows, positions: Indices) -> Rows:
+    def _at(self, rows: GalleryRows, positions: Indices) -> GalleryRows:
         return replace(rows, positions=positions, labels=self.labels[positions])
 
     def _half(self, sets: Indices, which: int) -> Indices:
@@ -102,10 +103,10 @@ class Trainer:
         genuine = np.where(np.isin(fold.genuine, fold.halved), self._half(fold.genuine, 1), fold.genuine)
         return np.concatenate([genuine, fold.strangers])
 
-    def _scatter(self, rows: Rows, listed: Indices = _NONE) -> Scatter:
-        return Scatter.of(self.supplier, rows, listed, "Adding up the gallery")
+    def _scatter(self, rows: GalleryRows, listed: Indices = _NONE) -> Scatter:
+        return Scatter.of(self.source, rows, listed, "Adding up the gallery")
 
-    def _machine(self, rows: Rows, landmark_rows: Indices) -> SvmClassifier:
+    def _machine(self, rows: GalleryRows, landmark_rows: Indices) -> SvmClassifier:
         return self.svm.fit(self._at(rows, landmark_rows).read(), self.labels[landmark_rows])
 
     def run(self) -> tuple[KldaClassifier | SvmClassifier, list[Trial]]:
@@ -117,7 +118,7 @@ class Trainer:
         discriminant = self.klda.solve(scatter, np.arange(len(self.landmarks)))
         trials = self._trials(scatter if self.downdates else None)
         del scatter
-        return self.klda.fit(self.supplier, self.rows, discriminant), trials
+        return self.klda.fit(self.source, self.rows, discriminant), trials
 
     def _trials(self, scatter: Scatter | None) -> list[Trial]:
         trials = []
@@ -148,7 +149,7 @@ class Trainer:
         if self.is_svm:
             return self._machine(rows, landmark_rows).table(probes, self.n_classes)
         discriminant = self.klda.solve(self._scatter(rows), np.arange(len(columns)))
-        return self.klda.trial(self.supplier, rows, discriminant, probes)
+        return self.klda.trial(self.source, rows, discriminant, probes)
 
     def _downdated(self, fold: Fold, scatter: Scatter) -> Floats | None:
         """The same from the whole gallery's sums and conditioning. The sums are left as they were."""
@@ -168,4 +169,4 @@ class Trainer:
             scatter.add(change, -sign)
         del change
         rows = replace(self._at(self.rows, self._gallery(fold)), columns=columns)
-        return self.klda.trial(self.supplier, rows, discriminant, self._at(rows, self._probes(fold)).read())
+        return self.klda.trial(self.source, rows, discriminant, self._at(rows, self._probes(fold)).read())

@@ -5,8 +5,8 @@ Only files that were listed, and whose whole path is that of a bundle's file, ar
 
 from dataclasses import dataclass
 
-from distkernels.store import bundles, leases
-from distkernels.store.generations import Generation, Series
+from distkernels.store import groups, leases
+from distkernels.store.generations import Generation, VersionedStore
 
 
 @dataclass(frozen=True)
@@ -19,15 +19,15 @@ class Collected:
     """Whether the disk had no room for a lease."""
 
 
-def collect(series: Series, keep: int) -> Collected:
+def collect(versions: VersionedStore, keep: int) -> Collected:
     """Keep the last `keep` distinct generations, and whatever a job may be reading or writing."""
-    with series.lease(collecting=True) as own:
+    with versions.lease(collecting=True) as own:
         # The order matters. A job whose lease is not seen starts from `head` or later, or has published
         # before the generations are listed.
-        head, was_full = series.head(), own.lease.read() == b""
-        held = [terms.oldest for terms in leases.live(series.location, besides=own.lease)]
+        head, was_full = versions.head(), own.lease.read() == b""
+        held = [terms.oldest for terms in leases.live(versions.location, besides=own.lease)]
         oldest = min([own.base, *(number for number in held if number is not None)])
-        available = series.available()
+        available = versions.available()
 
         newest_of: dict[int, Generation] = {}
         for generation in reversed(available):
@@ -35,35 +35,35 @@ def collect(series: Series, keep: int) -> Collected:
         kept = list(newest_of.values())[:keep][::-1]
         spared = [each for each in available if each.number >= oldest and each not in kept]
         needed = {
-            bundle
+            group
             for each in (head, *kept, *spared)  # a head that has lost its manifest is damaged, not collected
-            for bundle in (each.manifest, *each.manifest.references)
+            for group in (each.manifest, *each.manifest.references)
         }
         garbage = {
-            bundle: files
-            for bundle, files in bundles.listed(series.objects).items()
-            if bundle.base < oldest and bundle not in needed
+            group: files
+            for group, files in groups.listed(versions.objects).items()
+            if group.base < oldest and group not in needed
         }
         manifests = {each.manifest for each in available}
-        for bundle in sorted(
+        for group in sorted(
             garbage, key=lambda each: each not in manifests
         ):  # no half generation is on offer
             leases.require(own.lease)
-            bundles.delete(bundle, garbage[bundle])
+            groups.delete(group, garbage[group])
     return Collected(kept, spared, sum(sum(files.values()) for files in garbage.values()), was_full)
 
 
-def collect_unfinished(series: Series) -> int:
+def collect_unfinished(versions: VersionedStore) -> int:
     """Delete what stopped jobs have left for their next attempt, unless a job is at work. Returns the bytes."""
-    with series.alone() as lease:
+    with versions.alone() as lease:
         if lease is None:
             return 0
-        left = bundles.listed(series.objects, series.head().number)
-        for bundle, files in left.items():
+        left = groups.listed(versions.objects, versions.head().number)
+        for group, files in left.items():
             leases.require(lease)
-            bundles.delete(bundle, files)
+            groups.delete(group, files)
     return sum(sum(files.values()) for files in left.values())
 
 
-def is_collecting(series: Series) -> bool:
-    return any(terms.collecting for terms in leases.live(series.location))
+def is_collecting(versions: VersionedStore) -> bool:
+    return any(terms.collecting for terms in leases.live(versions.location))

@@ -11,8 +11,8 @@ from typing import Any, Self, TypeVar
 
 from distkernels.errors import ConflictError, InputError, IntegrityError, StorageError
 from distkernels.locations import Location
-from distkernels.store import arrays, bundles, leases, markers
-from distkernels.store.bundles import Bundle, Depot
+from distkernels.store import arrays, groups, leases, markers
+from distkernels.store.groups import GroupWriter, StoredGroup
 from distkernels.store.leases import Terms
 
 T = TypeVar("T")
@@ -28,7 +28,7 @@ class Generation:
     number: int
     origin: int
     """The generation in which this content first appeared. It is an earlier one if the sets are the same."""
-    manifest: Bundle
+    manifest: StoredGroup
     command: str
     created: str
 
@@ -39,7 +39,7 @@ class Generation:
 
 
 @dataclass(frozen=True)
-class Series:
+class VersionedStore:
     location: Location
     kind: str
 
@@ -63,7 +63,7 @@ class Series:
         if not ref or ref.get("generation", number) != number:
             raise IntegrityError(f"{where} is missing; restore it from a backup.")
         return Generation(
-            number, ref["origin"], Bundle(self.objects, ref["manifest"]), ref["command"], ref["created"]
+            number, ref["origin"], StoredGroup(self.objects, ref["manifest"]), ref["command"], ref["created"]
         )
 
     def newest(self) -> Generation | None:
@@ -118,7 +118,7 @@ class Series:
                 ) from error
 
     @contextmanager
-    def lease(self, oldest: int | None = None, *, collecting: bool = False) -> Iterator[Depot]:
+    def lease(self, oldest: int | None = None, *, collecting: bool = False) -> Iterator[GroupWriter]:
         """Keep `gc` off the generations from `oldest` on (by default the newest), and off what is written."""
         while True:
             base = max(self.numbers(), default=0)
@@ -126,7 +126,7 @@ class Series:
                 if not collecting:  # unfinished work, which this job might take up, may be being deleted
                     leases.wait_for_exclusive(self.location)
                 if base == max(self.numbers(), default=0):  # else a `gc` may have missed the lease
-                    yield Depot(self.objects, base, lease)
+                    yield GroupWriter(self.objects, base, lease)
                     return
 
     @contextmanager
@@ -137,28 +137,28 @@ class Series:
 
     @classmethod
     @contextmanager
-    def writing(cls, location: Location, kind: str) -> Iterator[tuple[Self, Depot]]:
+    def writing(cls, location: Location, kind: str) -> Iterator[tuple[Self, GroupWriter]]:
         """Create or open a series, under a lease. Bad input leaves no new series behind, unless it is large."""
-        series, had_folder = cls(location, kind), location.exists()
+        versions, had_folder = cls(location, kind), location.exists()
         markers.is_vacant(location, kind)
         created = False
         try:
-            with series.lease() as depot:
+            with versions.lease() as writer:
                 if created := markers.claim(location, kind):
                     (location / "zarr.json").write(json.dumps(arrays.GROUP).encode())
-                yield series, depot
+                yield versions, writer
         except InputError:
             if created:
-                series._discard()
+                versions._discard()
                 if not had_folder:
                     location.remove_if_empty()
             raise
 
     def publish(
         self,
-        depot: Depot,
+        writer: GroupWriter,
         after: Generation | None,
-        manifest: Bundle,
+        manifest: StoredGroup,
         command: str,
         origin: int | None = None,
     ) -> Generation:
@@ -172,8 +172,8 @@ class Series:
             "created": datetime.now(UTC).isoformat(timespec="seconds"),
             "id": uuid.uuid4().hex,
         }
-        with leases.hold_exclusive(self.location, Terms(depot.base, exclusive=True)):
-            leases.require(depot.lease)
+        with leases.hold_exclusive(self.location, Terms(writer.base, exclusive=True)):
+            leases.require(writer.lease)
             markers.raise_format(self.location)
             if copied := self._copy_of_newest():  # in case its ref is lost
                 self._ref(copied["generation"]).create(markers.seal(copied))
@@ -209,12 +209,12 @@ class Series:
     def _discard(self) -> None:
         """Delete a series that has no generation, unless a job is at work there or its files are worth keeping."""
         with self.alone() as lease:
-            written = bundles.listed(self.objects)
+            written = groups.listed(self.objects)
             n_bytes = sum(sum(files.values()) for files in written.values())
             if lease is None or self.numbers() or n_bytes >= _WORTH_RESUMING_BYTES:
                 return
-            for bundle, files in written.items():
-                bundles.delete(bundle, files)
+            for group, files in written.items():
+                groups.delete(group, files)
             self.objects.remove_if_empty()
             for name in ("zarr.json", markers.MARKER):
                 (self.location / name).remove()

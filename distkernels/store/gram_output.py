@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from distkernels.errors import ConflictError, InputError, IntegrityError
 from distkernels.locations import Location
 from distkernels.sets import digest
-from distkernels.store import arrays, bundles, leases, markers
-from distkernels.store.catalog import Catalog
-from distkernels.store.roster import Roster
+from distkernels.store import arrays, groups, leases, markers
+from distkernels.store.manifest import StoreManifest
+from distkernels.store.set_table import SetTable
 
 _CONTENTS = "contents.json"
 
@@ -68,11 +68,11 @@ class GramOutput:
 
     @contextmanager
     def writing(
-        self, wanted: Sequence[GramArray], rows: Catalog, columns: Roster
+        self, wanted: Sequence[GramArray], rows: StoreManifest, columns: SetTable
     ) -> Iterator[tuple[Location, dict[str, set[str]]]]:
         """Yields a lease, and the chunks of each array that are there. The block must write all the others."""
         markers.claim(self.location, "gram")
-        job = digest(repr(wanted), repr(rows.roster), repr(columns))
+        job = digest(repr(wanted), repr(rows.table), repr(columns))
         with leases.hold(self.location, leases.Terms(job=job)) as lease:
             if any(terms.job != job for terms in leases.live(self.location)):
                 raise ConflictError(
@@ -80,7 +80,7 @@ class GramOutput:
                     f"it ends (up to {leases.LIFETIME_SECONDS:.0f} s, if it was killed)."
                 )
             leases.wait_for_exclusive(self.location)
-            yield lease, self._begin(wanted, rows.roster, columns)
+            yield lease, self._begin(wanted, rows.table, columns)
             leases.require(lease)
             for array in wanted:
                 if not array.is_whole(set(array.folder.files())):
@@ -88,19 +88,19 @@ class GramOutput:
                         f"Chunks of {array.folder} were deleted during the job; run the same `gram` again."
                     )
             facts = {
-                "sets": len(rows.roster),
-                "classes": len(rows.roster.classes),
+                "sets": len(rows.table),
+                "classes": len(rows.table.classes),
                 "features": dict(rows.widths),
             }
-            self._finish(wanted, rows.roster, columns, facts)
-            scratch = bundles.listed(self.scratch)
+            self._finish(wanted, rows.table, columns, facts)
+            scratch = groups.listed(self.scratch)
             with leases.hold(self.location, leases.Terms(exclusive=True, job=job)):
                 if len(leases.live(self.location)) == 2:  # this job's own
-                    for bundle, files in scratch.items():
-                        bundles.delete(bundle, files)
+                    for group, files in scratch.items():
+                        groups.delete(group, files)
                     self.scratch.remove_if_empty()
 
-    def _begin(self, wanted: Sequence[GramArray], rows: Roster, columns: Roster) -> dict[str, set[str]]:
+    def _begin(self, wanted: Sequence[GramArray], rows: SetTable, columns: SetTable) -> dict[str, set[str]]:
         """Withdraw what is out of date, and return the chunks of each wanted array that are there.
 
         Finished arrays of other kernels stay, if they are between the same sets.
@@ -132,15 +132,15 @@ class GramOutput:
         return present
 
     def _finish(
-        self, wanted: Sequence[GramArray], rows: Roster, columns: Roster, facts: Mapping[str, Any]
+        self, wanted: Sequence[GramArray], rows: SetTable, columns: SetTable, facts: Mapping[str, Any]
     ) -> None:
         """Write the names, then the arrays' metadata, and the group's last."""
         nodes: dict[str, Any] = {array.path: array.metadata for array in wanted}
         for path in self._contents()["arrays"].keys() - nodes.keys():
             nodes[path] = json.loads((self.location / f"{path}/zarr.json").read() or b"")
         nodes |= dict.fromkeys(_features(list(nodes)), arrays.GROUP)
-        for axis, roster in (("row", rows), ("column", columns)):
-            for path, texts in ((f"{axis}s", roster.names), (f"{axis}_labels", roster.labels)):
+        for axis, table in (("row", rows), ("column", columns)):
+            for path, texts in ((f"{axis}s", table.names), (f"{axis}_labels", table.labels)):
                 nodes[path], chunks = arrays.encode(arrays.text_array([text or "" for text in texts]))
                 (self.location / path).write_many(chunks)
         nodes = dict(sorted(nodes.items()))

@@ -2,13 +2,14 @@
 
 import uuid
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from distkernels.parts import Chosen, SetParts
 from distkernels.sets import Indices, Sets, digest, expand_ranges, map_runs, offsets_of
 from distkernels.store.arrays import as_slice
 
@@ -65,20 +66,12 @@ class Selection:
             np.concatenate([self.sizes, other.sizes]),
         )
 
-    def take(self, picks: Indices | slice) -> Self:
-        """The chosen sets. Pick g + i is the first half of set i, and 2g + i its second half."""
-        if isinstance(picks, slice):
-            picks = np.arange(*picks.indices(len(self)))
-        half, which = np.divmod(picks, max(1, len(self)))
-        used, homes = np.unique(self.homes[which], return_inverse=True)
-        sizes, cuts = self.sizes[which], self.sizes[which] // 2
-        return replace(
-            self,
-            segments=[self.segments[i] for i in used],
-            homes=homes,
-            starts=self.starts[which] + (half == 2) * cuts,
-            sizes=np.choose(half, [sizes, cuts, sizes - cuts]),
-        )
+    def take(self, chosen: Chosen | slice) -> Self:
+        parts = SetParts.of(np.arange(*chosen.indices(len(self))) if isinstance(chosen, slice) else chosen)
+        used, homes = np.unique(self.homes[parts.positions], return_inverse=True)
+        firsts, sizes = parts.frames(self.sizes)
+        segments = [self.segments[i] for i in used]
+        return type(self)(self.widths, segments, homes, self.starts[parts.positions] + firsts, sizes)
 
     def load(self, feature: str) -> Sets:
         offsets = offsets_of(self.sizes)

@@ -10,7 +10,7 @@ from PIL import Image
 from typer.testing import CliRunner
 
 from distkernels.cli import app
-from tests.workflows.evaluating import made_up, stored
+from tests.evaluation.evaluating import made_up, stored
 
 
 @pytest.fixture(scope="module")

@@ -10,8 +10,8 @@ import psutil
 import pytest
 
 import distkernels as dk
-from distkernels.engine.executors import host_memory
-from distkernels.engine.tls import make_certificates
+from distkernels.runtime.executors import host_memory
+from distkernels.runtime.tls import make_certificates
 from tests.gates import N_PAIRS, matrix
 from tests.services import Command, DaskCluster, ask, kill, run, until
 

@@ -13,8 +13,8 @@ import psutil
 import pytest
 
 import distkernels as dk
-from distkernels.engine import local, nodes
-from distkernels.engine.tls import temporary_credentials
+from distkernels.runtime import local, nodes
+from distkernels.runtime.tls import temporary_credentials
 from tests.gates import N_PAIRS
 from tests.services import PATIENCE, is_gone, kill, until
 
@@ -125,7 +125,7 @@ def test_a_forked_child_is_refused_and_leaves_its_parents_cluster_alone(store, t
             family += parent.children()
             assert all("was forked" in line and "'spawn'" in line for line in lines[:2])
             assert lines[2:] == [str(N_PAIRS), "exit 0", str(N_PAIRS), "forked"]
-            (worker,) = [each for each in family if "distkernels.engine.worker" in each.cmdline()]
+            (worker,) = [each for each in family if "distkernels.runtime.worker" in each.cmdline()]
             assert Path(worker.cmdline()[-1]).is_dir()
             parent.kill()
             until(lambda: is_gone(worker))  # though the second child lives on

@@ -11,7 +11,7 @@ import pytest
 import s3fs
 
 import distkernels as dk
-from distkernels.engine.tls import make_certificates
+from distkernels.runtime.tls import make_certificates
 from tests.services import DaskCluster, ask, run, s3_server
 
 SOURCE, STORE, INDEX = "s3://bucket/sets.npz", "s3://bucket/store.zarr", "s3://bucket/index.zarr"

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from threadpoolctl import ThreadpoolController
 
-from distkernels.engine.executors import Threads
+from distkernels.runtime.executors import Threads
 from tests.services import PATIENCE
 
 

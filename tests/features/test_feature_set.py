@@ -110,9 +110,9 @@ def test_a_feature_of_ones_own(monkeypatch):
 
     @register_feature
     @dataclass(frozen=True)
-    class Rows(Feature):
+    class GalleryRows(Feature):
         name = "rows"
-        count: int = parameter(4, "Rows")
+        count: int = parameter(4, "GalleryRows")
         view = property(lambda self: View(self.count, 8))
 
         def compute(self, pictures, device):

@@ -13,7 +13,7 @@ import pytest
 import distkernels as dk
 from distkernels.credentials import redacted
 from distkernels.jobs import recorder, retention
-from distkernels.jobs.records import Records
+from distkernels.jobs.records import JobRecords
 from distkernels.progress import Progress
 from tests.gates import N_PAIRS, write_sets
 from tests.services import PATIENCE
@@ -133,7 +133,7 @@ def test_a_silent_driver_on_another_host_is_lost(client, store, tmp_path, record
     running = replace(done, state="running", ended=None, process=done.process | {"host": "elsewhere"})
     for silence, state in ((30, "running"), (90, "lost")):
         heartbeat = (datetime.now(UTC) - timedelta(seconds=silence)).isoformat()
-        Records.at(records).save(replace(running, heartbeat=heartbeat))
+        JobRecords.at(records).save(replace(running, heartbeat=heartbeat))
         assert client.job(done.job).status() == state
     with pytest.raises(dk.JobError, match="lost its driver"):
         client.job(done.job).result()

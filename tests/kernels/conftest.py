@@ -3,7 +3,7 @@ from functools import cache
 import pytest
 
 from distkernels.errors import InputError
-from distkernels.kernels.device import get_device
+from distkernels.kernels.devices import get_device
 
 
 @cache

@@ -6,7 +6,7 @@ from scipy.optimize import minimize, nnls
 
 from distkernels.kernels.batch import Batch
 from distkernels.kernels.chisd import Chisd
-from distkernels.kernels.device import get_device
+from distkernels.kernels.devices import get_device
 from distkernels.sets import Sets
 
 

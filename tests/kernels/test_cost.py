@@ -3,7 +3,7 @@ import tracemalloc
 import pytest
 
 from distkernels.kernels import KERNELS
-from distkernels.kernels.device import get_device
+from distkernels.kernels.devices import get_device
 from distkernels.sets import Sets
 from tests.kernels.making import matrix, random_sets
 from tests.reference.kernels import NAMES

@@ -5,7 +5,7 @@ import pytest
 
 from distkernels.kernels import KERNELS
 from distkernels.kernels.match import Dmk, Smk
-from distkernels.kernels.patches import patches
+from distkernels.kernels.solvers.patches import patches
 from distkernels.sets import Sets
 from tests.kernels.making import assert_close, matrix
 from tests.reference import kernels as reference

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from distkernels.kernels.manifold import Manifold
-from distkernels.kernels.patches import patches
+from distkernels.kernels.solvers.patches import patches
 from distkernels.sets import Sets
 from tests.kernels.agreement import assert_matches_reference
 from tests.kernels.making import assert_close, matrix, random_sets

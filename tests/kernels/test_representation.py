@@ -9,7 +9,7 @@ import pytest
 import distkernels as dk
 from distkernels.kernels import KERNELS
 from distkernels.kernels.batch import Batch
-from distkernels.kernels.device import get_device
+from distkernels.kernels.devices import get_device
 from distkernels.kernels.representation import Ragged, Representation
 from tests.kernels.making import assert_close, matrix, random_sets
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from distkernels.engine.memory import MemorySupplier
+from distkernels.matrices.memory import MemorySource
 from distkernels.sets import Sets
 from distkernels.store.selection import Selection
 
@@ -23,11 +23,11 @@ def make_sets(labels, seed=0, width=12, spread=0.7, frames=(4, 9)):
     return sets
 
 
-def supply(sets, run=None):
-    return MemorySupplier(Selection.in_memory({"vectors": Sets.from_arrays(sets)}), run)
+def source_of(sets, run=None):
+    return MemorySource(Selection.in_memory({"vectors": Sets.from_arrays(sets)}), run)
 
 
 def raw_rows(model, gallery, probes):
     """What `Model.score` takes: each kernel between the probes and the model's landmarks."""
     rows = len(gallery) + np.arange(len(probes))
-    return supply([*gallery, *probes]).matrices(model.learned.kernels, rows, model.landmarks, "")
+    return source_of([*gallery, *probes]).matrices(model.learned.kernels, rows, model.landmarks, "")

@@ -5,10 +5,11 @@ from distkernels.errors import InputError
 from distkernels.learn import training
 from distkernels.learn.calibration import Calibration, Trial
 from distkernels.learn.holdout import HoldOut
+from distkernels.learn.known import KnownRule
+from distkernels.learn.options import FitOptions
 from distkernels.learn.pipeline import fit_model
-from distkernels.learn.recipe import Recipe
 from distkernels.learn.softmax import softmax
-from tests.learn.galleries import make_sets, raw_rows, supply
+from tests.learn.galleries import make_sets, raw_rows, source_of
 
 NINETEEN = Calibration(5.0, np.arange(1.0, 20), np.arange(1.0, 20), 0.05)
 
@@ -29,25 +30,33 @@ def test_rates_and_confidence_hold_on_new_probes(
     monkeypatch.setattr(training, "_DOWNDATE_SETS", 0)
     labels, tried = np.arange(n_sets) % n_classes, np.arange(400) % n_classes
     sets = make_sets(labels)
-    recipe = Recipe(
+    fit_options = FitOptions(
         "average", classifier, "mean,subspace", None, landmarks, settings={"calibration.sets": limit}
     )
-    model = fit_model(supply(sets), labels, recipe)
+    model = fit_model(source_of(sets), labels, fit_options)
     genuine, strangers = (
         raw_rows(model, sets, make_sets(each, 1)) for each in (tried, n_classes + np.arange(400))
     )
     scores = model.score(genuine)
     assert 0.88 <= scores.known.mean() <= 0.995
     assert abs(scores.confidence.mean() - np.mean(scores.best == tried)) < 0.07
-    assert 0.65 < model.score(genuine, threshold=model.threshold(false_reject=0.25)).known.mean() < 0.9
-    assert 0.08 < model.score(strangers, threshold=model.threshold(false_accept=0.2)).known.mean() < 0.33
+    assert (
+        0.65
+        < model.score(genuine, threshold=model.threshold(KnownRule(false_reject=0.25))).known.mean()
+        < 0.9
+    )
+    assert (
+        0.08
+        < model.score(strangers, threshold=model.threshold(KnownRule(false_accept=0.2))).known.mean()
+        < 0.33
+    )
 
 
 @pytest.mark.parametrize("classifier", ["klda", "svm"])
 def test_one_set_a_class_accepts_new_sets_and_flags_most_strangers(classifier):
     labels = np.arange(30)
     sets, genuine, strangers = (make_sets(labels + 30 * (i == 2), i, frames=(20, 30)) for i in range(3))
-    model = fit_model(supply(sets), labels, Recipe("skl", classifier, "mean,subspace,logeuclid"))
+    model = fit_model(source_of(sets), labels, FitOptions("skl", classifier, "mean,subspace,logeuclid"))
     assert model.score(raw_rows(model, sets, genuine)).known.mean() > 0.88
     assert model.score(raw_rows(model, sets, strangers)).known.mean() < 0.5
 
@@ -71,26 +80,26 @@ def test_a_few_right_answers_do_not_give_certainty():
 
 def test_thresholds_follow_the_ranks_of_held_out_scores():
     assert NINETEEN.threshold() == pytest.approx(1)
-    assert NINETEEN.threshold(false_reject=0.25) == 5
-    assert 15 < NINETEEN.threshold(false_accept=0.25) < 15.001
-    assert NINETEEN.threshold(score=0) == 0
+    assert NINETEEN.threshold(KnownRule(false_reject=0.25)) == 5
+    assert 15 < NINETEEN.threshold(KnownRule(false_accept=0.25)) < 15.001
+    assert NINETEEN.threshold(KnownRule(threshold=0)) == 0
 
 
 def test_a_rate_finer_than_the_hold_out_is_reported(caplog):
-    assert 19 < NINETEEN.threshold(false_accept=0.001) < 19.001
+    assert 19 < NINETEEN.threshold(KnownRule(false_accept=0.001)) < 19.001
     assert "lowest false-accept rate within reach is 0.05" in caplog.text
 
 
 @pytest.mark.parametrize(
     ("rule", "message"),
     [
-        ({"false_reject": 0.1, "score": 0.5}, "one of --false-reject and --threshold"),
+        ({"false_reject": 0.1, "threshold": 0.5}, "one of --false-reject and --threshold"),
         ({"false_accept": 5}, "between 0 and 1"),
-        ({"score": np.nan}, "not a number"),
+        ({"threshold": np.nan}, "not a number"),
         ({"false_accept": 0.1}, "three classes"),
         ({"false_reject": 0.1}, "no calibration"),
     ],
 )
 def test_rules_that_cannot_be_met(rule, message):
     with pytest.raises(InputError, match=message):
-        Calibration.of([], HoldOut()).threshold(**rule)
+        Calibration.of([], HoldOut()).threshold(KnownRule(**rule))

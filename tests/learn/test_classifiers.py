@@ -6,16 +6,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.svm import SVC
 
-from distkernels.engine.executors import Threads
-from distkernels.engine.run import Run
 from distkernels.learn import gallery, klda, scatter, training
 from distkernels.learn.holdout import HoldOut
 from distkernels.learn.klda import top_k
-from distkernels.learn.model import Learned
+from distkernels.learn.model import LearnedKernel
+from distkernels.learn.options import FitOptions
 from distkernels.learn.pipeline import choose_landmarks, fit_model, learn, train
-from distkernels.learn.recipe import Recipe
 from distkernels.learn.training import Trainer
-from tests.learn.galleries import QUICK, make_sets, raw_rows, supply
+from distkernels.parts import Part, SetParts
+from distkernels.runtime.context import Runtime
+from distkernels.runtime.executors import Threads
+from tests.learn.galleries import QUICK, make_sets, raw_rows, source_of
 from tests.reference import learning as reference
 
 
@@ -57,9 +58,9 @@ def test_klda_matches_golden(golden):
 
     distances = case["gallery_distances"]
     kernel = SimpleNamespace(kernel=SimpleNamespace(is_indefinite=True))
-    learned = Learned([kernel] * 4, [reference.bandwidth(square) for square in distances], weights, {})
-    supplier = SimpleNamespace(matrices=lambda *_: distances, keep=np.asarray)
-    model = train(supplier, labels, learned, np.arange(12), Recipe(), calibrate=False)
+    learned = LearnedKernel([kernel] * 4, [reference.bandwidth(square) for square in distances], weights, {})
+    source = SimpleNamespace(matrices=lambda *_: distances, keep=np.asarray)
+    model = train(source, labels, learned, np.arange(12), FitOptions(), calibrate=False)
     np.testing.assert_allclose(model.score(case["probe_distances"]).table, expected, atol=2e-5)
 
 
@@ -71,8 +72,10 @@ def test_klda_matches_golden(golden):
 def test_klda_matches_the_reference(n_classes, landmarks, match):
     labels = 3 * np.random.default_rng(0).permutation(np.arange(120) ** 2 % 127 % n_classes)
     sets, probes = make_sets(labels), make_sets(labels[:9], seed=1)
-    recipe = Recipe("average", kernels="mean,affine,smk", landmarks=landmarks, settings={"klda.match": match})
-    model = fit_model(supply(sets, Run(Threads(2))), labels, recipe)
+    fit_options = FitOptions(
+        "average", kernels="mean,affine,smk", landmarks=landmarks, settings={"klda.match": match}
+    )
+    model = fit_model(source_of(sets, Runtime(Threads(2))), labels, fit_options)
     assert len(model.landmarks) == min(120, landmarks)
 
     own, raw = raw_rows(model, sets, sets), raw_rows(model, sets, probes)
@@ -102,33 +105,40 @@ def test_klda_matches_the_reference(n_classes, landmarks, match):
 def test_a_trial_is_a_fit_without_the_held_out_sets(n_classes, landmarks, match):
     """With 70 classes some sets are halved, and with 12 landmarks the gallery's sums are downdated."""
     labels = np.arange(100) % n_classes
-    supplier = supply(make_sets(labels))
-    recipe = Recipe("average", kernels="mean,affine", landmarks=landmarks, settings={"klda.match": match})
-    learned, chosen = learn(supplier, labels, recipe), choose_landmarks(supplier, labels, recipe)
-    folds = HoldOut().plan(supplier.digests, labels, supplier.sizes, None, 0)
-    trials = Trainer(supplier, labels, learned, chosen, recipe, folds).run()[1]
+    source = source_of(make_sets(labels))
+    fit_options = FitOptions(
+        "average", kernels="mean,affine", landmarks=landmarks, settings={"klda.match": match}
+    )
+    learned, chosen = learn(source, labels, fit_options), choose_landmarks(source, labels, fit_options)
+    folds = HoldOut().plan(source.digests, labels, source.sizes, None, 0)
+    trials = Trainer(source, labels, learned, chosen, fit_options, folds).run()[1]
     assert any(len(fold.halved) for fold in folds) == (n_classes == 70)
 
     for fold, trial in zip(folds, trials, strict=True):
-        rest = np.concatenate([np.setdiff1d(np.arange(100), fold.removed), 100 + fold.halved])
-        probes = np.concatenate([fold.genuine + 200 * np.isin(fold.genuine, fold.halved), fold.strangers])
-        columns = chosen if landmarks == 12 else rest[np.isin(rest % 100, chosen)]
-        square, *raw = (
-            supplier.matrices(learned.kernels, rows, columns, "") for rows in (columns, rest, probes)
+        rest = SetParts.of(np.setdiff1d(np.arange(100), fold.removed)) + SetParts.of(
+            fold.halved, Part.FIRST_HALF
         )
-        own, tried = (plain_unified(learned, square, each)[:, np.isin(columns, rest)] for each in raw)
-        expected = reference.klda_scores(own, labels[rest % 100], tried, match)
+        probes = SetParts(fold.genuine, Part.SECOND_HALF * np.isin(fold.genuine, fold.halved))
+        probes += SetParts.of(fold.strangers)
+        columns = SetParts.of(chosen) if landmarks == 12 else rest[np.isin(rest.positions, chosen)]
+        square, *raw = (
+            source.matrices(learned.kernels, rows, columns, "") for rows in (columns, rest, probes)
+        )
+        own, tried = (
+            plain_unified(learned, square, each)[:, np.isin(columns.codes, rest.codes)] for each in raw
+        )
+        expected = reference.klda_scores(own, labels[rest.positions], tried, match)
         n = len(fold.genuine)
         np.testing.assert_allclose(trial.genuine, expected[:n], atol=3e-4)
         np.testing.assert_allclose(trial.strangers, expected[n:].max(axis=1), atol=3e-4)
-        np.testing.assert_array_equal(np.unique(labels[rest % 100])[trial.truth], labels[fold.genuine])
+        np.testing.assert_array_equal(np.unique(labels[rest.positions])[trial.truth], labels[fold.genuine])
 
 
 @pytest.mark.parametrize("n_classes", [2, 3, 7])
 def test_svm_scores_are_scikit_learns(n_classes):
     labels = np.random.default_rng(0).permutation(np.arange(42) % n_classes)
     sets, probes = make_sets(labels, spread=1.5), make_sets(labels[:15], seed=1, spread=1.5)
-    model = fit_model(supply(sets), labels, Recipe("average", "svm", QUICK))
+    model = fit_model(source_of(sets), labels, FitOptions("average", "svm", QUICK))
     raw = raw_rows(model, sets, probes)
     machine = SVC(C=100, kernel="precomputed", tol=1e-8).fit(model.unify(raw_rows(model, sets, sets)), labels)
     expected = machine.decision_function(model.unify(raw))

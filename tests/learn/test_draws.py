@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from distkernels.learn.draws import learning_sample, unlabelled_sample
+from distkernels.learn.options import FitOptions
 from distkernels.learn.pipeline import choose_landmarks
-from distkernels.learn.recipe import Recipe
 from distkernels.settings import Settings
 
 
@@ -46,9 +46,11 @@ def test_the_unlabelled_sample_goes_by_digest():
 @given(st.lists(st.integers(1, 12), min_size=2, max_size=9), st.integers(2, 40), st.integers(0, 99))
 def test_landmarks_go_round_the_classes(sizes, limit, seed):
     labels = np.repeat(np.arange(len(sizes)), sizes)
-    gallery, recipe = gallery_of(range(len(labels))), Recipe(landmarks=limit, seed=seed)
-    landmarks = choose_landmarks(gallery, labels, recipe)
+    gallery, fit_options = gallery_of(range(len(labels))), FitOptions(landmarks=limit, seed=seed)
+    landmarks = choose_landmarks(gallery, labels, fit_options)
     assert len(set(landmarks)) == len(landmarks) == min(limit, len(labels))
     counts = np.bincount(labels[landmarks], minlength=len(sizes))
     assert ((counts == sizes) | (counts >= counts.max() - 1)).all()
-    np.testing.assert_array_equal(choose_landmarks(gallery, labels, recipe, landmarks[::-1]), landmarks[::-1])
+    np.testing.assert_array_equal(
+        choose_landmarks(gallery, labels, fit_options, landmarks[::-1]), landmarks[::-1]
+    )

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 
 from distkernels.errors import InputError
+from distkernels.learn.options import FitOptions
 from distkernels.learn.pipeline import fit_model
-from distkernels.learn.pool import Bandwidth, Projection, fit_kernels, resolve
-from distkernels.learn.recipe import Recipe
+from distkernels.learn.pool import Bandwidth, Pool, Projection, resolve
 from distkernels.settings import Settings
-from tests.learn.galleries import make_sets, raw_rows, supply
+from tests.learn.galleries import make_sets, raw_rows, source_of
 
 
 def test_a_bare_name_means_every_feature():
@@ -35,18 +35,18 @@ def test_a_projection_of_many_wide_frames_comes_from_a_draw():
 def test_fitted_kernels_do_not_depend_on_the_order_of_sets():
     sets, settings = make_sets(range(10)), Settings({"projection.width": 5})
     first, second = (
-        fit_kernels(supply(each), "mean,dmk", np.arange(10), settings, 0, project=True)
+        Pool.fit(source_of(each), "mean,dmk", settings, 0, np.arange(10)).kernels
         for each in (sets, sets[::-1])
     )
     assert [each.key for each in first] == [each.key for each in second]
     assert first[1].kernel.centres.shape == (10, 5)
-    assert fit_kernels(supply(sets), "mean", np.arange(10), settings, 0, project=False)[0].projection is None
+    assert Pool.fit(source_of(sets), "mean", settings, 0).kernels[0].projection is None
 
 
 def test_a_wide_feature_is_classified_through_its_projection():
     labels = np.arange(12) % 3
     sets = make_sets(labels, width=900, frames=(70, 71))
-    model = fit_model(supply(sets), labels, Recipe(kernels="mean,subspace"))
+    model = fit_model(source_of(sets), labels, FitOptions(kernels="mean,subspace"))
     assert model.learned.kernels[0].projection.shape == (900, 768)
     np.testing.assert_array_equal(model.score(raw_rows(model, sets, make_sets(labels, 1, 900))).best, labels)
 

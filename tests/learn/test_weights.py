@@ -7,9 +7,9 @@ from scipy.spatial.distance import cdist
 from distkernels.errors import InputError
 from distkernels.learn.conditioning import Conditioning
 from distkernels.learn.lasso import lasso_knots
+from distkernels.learn.options import METHODS, FitOptions
 from distkernels.learn.pipeline import weigh
 from distkernels.learn.pool import Bandwidth
-from distkernels.learn.recipe import METHODS, Recipe
 from distkernels.learn.softmax import best_tau
 from distkernels.learn.weights import Skl
 from tests.reference import learning as reference
@@ -19,7 +19,9 @@ seeds = st.integers(0, 10_000)
 
 def weights_of(distances, labels, method, **options):
     sigmas = [Bandwidth().fit(square, 0) for square in distances]
-    return weigh(distances, sigmas, [True] * len(distances), np.asarray(labels), Recipe(method, **options))
+    return weigh(
+        distances, sigmas, [True] * len(distances), np.asarray(labels), FitOptions(method, **options)
+    )
 
 
 def random_distances(seed, n_kernels=6):

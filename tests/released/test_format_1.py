@@ -8,8 +8,8 @@ import zarr
 
 import distkernels as dk
 from distkernels.locations import Location
-from distkernels.store.catalog import Catalog
-from distkernels.store.generations import Series
+from distkernels.store.generations import VersionedStore
+from distkernels.store.manifest import StoreManifest
 from tests.galleries import snapshot
 from tests.released.archive import EXPECTED, ROOT, composed
 
@@ -21,11 +21,11 @@ def newest(generations):
 
 
 def assert_holds(store, expected):
-    catalog = Catalog.load(Series.open(Location.of(store), "store").head().manifest)
+    catalog = StoreManifest.load(VersionedStore.open(Location.of(store), "store").head().manifest)
     sets = expected["sets"]
     assert catalog.widths == expected["features"]
     for key, found in (("name", "names"), ("label", "labels"), ("group", "groups")):
-        assert composed(getattr(catalog.roster, found)) == composed(each[key] for each in sets)
+        assert composed(getattr(catalog.table, found)) == composed(each[key] for each in sets)
     assert catalog.selection.sizes.tolist() == [each["frames"] for each in sets]
     for feature in catalog.widths:
         sums = [frames.sum(dtype=float) for frames in catalog.selection.load(feature)]
@@ -102,10 +102,12 @@ def test_pictures_get_the_features_that_the_release_gave_them(client, folder):
     client.remove(folder / "pictures", "Kim/clip2")
     options = {"every": 2, "exclude": ["*/draft", "Jos*"]}
     assert client.ingest(folder / "photos", folder / "pictures", readmit=True, **options).decoded == 1
-    catalog = Catalog.load(Series.open(Location.of(folder / "pictures"), "store").head().manifest)
+    catalog = StoreManifest.load(
+        VersionedStore.open(Location.of(folder / "pictures"), "store").head().manifest
+    )
     [expected] = [each for each in newest(STORES["pictures"])["sets"] if each["name"] == "Kim/clip2"]
     sums = {
-        feature: catalog.selection.load(feature)[len(catalog.roster) - 1].sum() for feature in catalog.widths
+        feature: catalog.selection.load(feature)[len(catalog.table) - 1].sum() for feature in catalog.widths
     }
     assert sums == pytest.approx(expected["sums"], rel=1e-4)
 

@@ -139,7 +139,7 @@ def test_gram_replaces_its_own_files_alone(client, tmp_path):
 
 
 def test_bad_input_takes_back_the_new_store_but_no_other_file(client, tmp_path, monkeypatch):
-    from distkernels.workflows import ingest
+    from distkernels.ingest import command as ingest
 
     def fail(*arguments):
         (tmp_path / "store/notes.txt").write_text("mine")

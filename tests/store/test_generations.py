@@ -8,11 +8,11 @@ from distkernels import InputError, IntegrityError, StorageError
 from distkernels.locations import Location
 from distkernels.store import leases
 from distkernels.store.collection import collect
-from distkernels.store.generations import Series
+from distkernels.store.generations import VersionedStore
 
 
 def publish(location, value):
-    with Series.writing(location, "store") as (series, depot):
+    with VersionedStore.writing(location, "store") as (series, depot):
         manifest = depot.put("m", {"block": depot.keep(np.array([value]))})
         return series.update(lambda head: series.publish(depot, head, manifest, "test"))
 
@@ -30,13 +30,13 @@ def test_racing_writers_all_land(tmp_path):
     location = Location.of(tmp_path / "s")
     with ThreadPoolExecutor(6) as pool:
         list(pool.map(lambda value: publish(location, value), range(6)))
-    assert sorted(map(value_of, Series.open(location, "store").available())) == list(range(6))
+    assert sorted(map(value_of, VersionedStore.open(location, "store").available())) == list(range(6))
 
 
 def test_collecting_keeps_the_last_generations_and_all_refs(location):
     for value in range(4):
         publish(location, value)
-    series = Series.open(location, "store")
+    series = VersionedStore.open(location, "store")
     assert collect(series, 2).n_bytes > 0
     assert [value_of(each) for each in series.available()] == [2, 3]
     assert series.numbers() == [1, 2, 3, 4]
@@ -44,7 +44,7 @@ def test_collecting_keeps_the_last_generations_and_all_refs(location):
 
 
 def test_a_lease_spares_its_generation_and_its_unpublished_work(location):
-    first, series = publish(location, 1), Series(location, "store")
+    first, series = publish(location, 1), VersionedStore(location, "store")
     with series.lease() as depot:
         unpublished = depot.keep(np.array([9]))
         publish(location, 2)
@@ -55,7 +55,7 @@ def test_a_lease_spares_its_generation_and_its_unpublished_work(location):
 
 
 def test_a_job_that_stalls_past_its_lease_cannot_publish(location):
-    head, series = publish(location, 1), Series(location, "store")
+    head, series = publish(location, 1), VersionedStore(location, "store")
     with series.lease() as depot:
         manifest = depot.put("m", {})
         depot.lease.write(json.dumps(json.loads(depot.lease.read()) | {"expires": 0}).encode())
@@ -66,7 +66,7 @@ def test_a_job_that_stalls_past_its_lease_cannot_publish(location):
 
 def test_a_reader_whose_generation_is_collected_starts_again(location):
     publish(location, 1)
-    series, seen = Series(location, "store"), []
+    series, seen = VersionedStore(location, "store"), []
 
     def read(generation):
         seen.append(generation.number)
@@ -82,13 +82,13 @@ def test_an_unknown_format_is_refused_by_name(location):
     publish(location, 1)
     (location / "distkernels.json").write(b'{"kind": "store", "format": 99}')
     with pytest.raises(InputError, match="format version 99"):
-        Series.open(location, "store")
+        VersionedStore.open(location, "store")
 
 
 def test_a_head_that_has_lost_its_manifest_stops_collecting(location):
     publish(location, 1)
     (publish(location, 2).manifest.folder / "zarr.json").remove()
-    series = Series(location, "store")
+    series = VersionedStore(location, "store")
     before = series.objects.files()
     with pytest.raises(IntegrityError, match=r"zarr\.json is missing"):
         collect(series, 1)
@@ -96,7 +96,7 @@ def test_a_head_that_has_lost_its_manifest_stops_collecting(location):
 
 
 def test_a_collector_that_another_overtakes_keeps_what_the_new_head_needs(location, monkeypatch):
-    first, series, numbers = publish(location, 1), Series(location, "store"), Series.numbers
+    first, series, numbers = publish(location, 1), VersionedStore(location, "store"), VersionedStore.numbers
 
     def overtaken(self):
         monkeypatch.undo()
@@ -106,7 +106,7 @@ def test_a_collector_that_another_overtakes_keeps_what_the_new_head_needs(locati
         collect(series, 1)
         return [each for each in map(self.generation, listed) if each.is_available]
 
-    monkeypatch.setattr(Series, "available", overtaken)
+    monkeypatch.setattr(VersionedStore, "available", overtaken)
     collect(series, 1)
     assert value_of(series.head()) == 1
 

@@ -1,0 +1,66 @@
+"""The files that an evaluation writes."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from distkernels.errors import InputError
+from distkernels.evaluation.data import EvaluationData
+from distkernels.evaluation.report import BEGINNING
+from distkernels.evaluation.result import Evaluation
+from distkernels.evaluation.splits import Split
+from distkernels.evaluation.summary import Findings
+from distkernels.locations import AnyPath, Location
+from distkernels.results import Row, check_output, write_csv
+
+
+@dataclass(frozen=True)
+class OutputFiles:
+    report: Location | None
+    output: Location | None
+    splits_output: Location | None
+
+    @classmethod
+    def of(cls, *paths: AnyPath | None) -> Self:
+        """Refuses, before any work, a path that holds anything but an earlier file of the same kind."""
+        locations = [None if path is None else Location.of(path) for path in paths]
+        for location, beginning in zip(
+            locations, (BEGINNING, "method,accuracy,std,", "split,side,set,"), strict=True
+        ):
+            if location and locations.count(location) > 1:
+                raise InputError(f"{location} is named for two outputs; give each its own path.")
+            if location:
+                check_output(location, beginning)
+        return cls(*locations)
+
+    def write(
+        self, evaluation: Evaluation, findings: Findings, splits: Sequence[Split], data: EvaluationData
+    ) -> None:
+        if self.output:
+            write_csv(self.output, evaluation.rows())
+        if self.splits_output:
+            write_csv(self.splits_output, list(_split_rows(findings, splits, data.population.groups)))
+        if self.report:
+            from distkernels.evaluation.report.page import render
+
+            self.report.write(render(evaluation, findings, data.thumbnails).encode())
+
+
+def _split_rows(findings: Findings, splits: Sequence[Split], groups: Sequence[str | None]) -> Iterator[Row]:
+    """Each set's side in each split, and for a probe the label that each method gave it."""
+    predictions = {name: iter(result.trials.predicted.tolist()) for name, result in findings.methods.items()}
+    for number, split in enumerate(splits, 1):
+        enrolled = np.isin(findings.classes[split.probes], findings.classes[split.gallery])
+        sides = ["gallery"] * len(split.gallery) + np.where(enrolled, "probe", "stranger").tolist()
+        for i, side in zip(np.concatenate([split.gallery, split.probes]).tolist(), sides, strict=True):
+            row = {"split": number, "side": side, "set": findings.names[i]}
+            yield (
+                row
+                | {"label": findings.labels[findings.classes[i]], "group": groups[i]}
+                | {
+                    name: None if side == "gallery" else findings.labels[next(given)]
+                    for name, given in predictions.items()
+                }
+            )

@@ -1,0 +1,132 @@
+"""What evaluation asks of a method, and the methods that are the model pipeline itself."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Protocol
+
+from distkernels.evaluation.metrics import Answers
+from distkernels.index.cost import learning_seconds
+from distkernels.learn.known import DEFAULT_RULE, KnownRule
+from distkernels.learn.model import Model
+from distkernels.learn.options import FitOptions
+from distkernels.learn.pipeline import Groups, check_gallery, fit_model
+from distkernels.learn.pool import Pool, resolve
+from distkernels.learn.source import FeatureKernel, KernelSource
+from distkernels.sets import Floats, Indices
+from distkernels.settings import Scalar
+
+
+@dataclass(frozen=True, eq=False)
+class Gallery:
+    """All that a method is given to fit on. Its supplier holds no probe."""
+
+    source: KernelSource
+    labels: Indices
+    """(g,) class codes from 0, without gaps."""
+    groups: Groups
+    pool: Pool
+    """The kernels of all methods, fitted on the learning sample."""
+
+
+class FittedMethod(Protocol):
+    """A method fitted on a gallery. `raw` is one (p, m) array for each of `kernels`, against `landmarks`."""
+
+    @property
+    def kernels(self) -> Sequence[FeatureKernel]: ...
+
+    @property
+    def landmarks(self) -> Indices: ...
+
+    @property
+    def weights(self) -> Mapping[str, float]:
+        """Those that were learned, by kernel; empty if the method learns none."""
+
+    def closeness(self, raw: Sequence[Floats]) -> Floats:
+        """(p, m) rows of the one kernel that the method works with."""
+
+    def answer(self, raw: Sequence[Floats]) -> Answers: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class Method(ABC):
+    kernel_names: tuple[str, ...]
+    changes: Mapping[str, Scalar] = field(default_factory=dict)
+    """Parameters of its kernels that define the method, and so prevail over the user's."""
+    learns_weights: bool = False
+
+    def select(self, pool: Sequence[FeatureKernel]) -> list[FeatureKernel]:
+        """This method's kernels, from a pool that has them all."""
+        by_name = {each.name: each for each in pool}
+        pairs = resolve(self.kernel_names, dict.fromkeys(each.feature for each in pool))
+        chosen = [by_name[f"{feature}/{kernel}"] for feature, kernel in pairs]
+        if not self.changes:
+            return chosen
+        return [replace(each, kernel=replace(each.kernel, **self.changes)) for each in chosen]
+
+    def planned(self, pool: Sequence[FeatureKernel]) -> list[FeatureKernel]:
+        """From a pool that is not fitted yet, kernels that cost what this method's matrices will."""
+        return self.select(pool)
+
+    def n_landmarks(self, n_sets: int) -> int:
+        return n_sets
+
+    def seconds(self, n_kernels: int, n_sample: int, n_sets: int) -> float:
+        """The time to fit, once the kernels are computed."""
+        return learning_seconds(n_kernels, n_sample, n_sets, self.n_landmarks(n_sets))
+
+    @abstractmethod
+    def check(self, labels: Indices) -> None:
+        """Refuse, before any work, a gallery with these labels that the method cannot fit."""
+
+    @abstractmethod
+    def fit(self, gallery: Gallery, kernels: Sequence[FeatureKernel]) -> FittedMethod:
+        """`kernels` is what `select` gave, from a pool fitted on the gallery's sample."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pipeline(Method):
+    """What `fit` and `classify` would do."""
+
+    options: FitOptions
+    calibrate: bool = True
+    rule: KnownRule = DEFAULT_RULE
+
+    def planned(self, pool: Sequence[FeatureKernel]) -> list[FeatureKernel]:
+        return self.options.weighed(self.select(pool))
+
+    def n_landmarks(self, n_sets: int) -> int:
+        return min(n_sets, self.options.landmarks)
+
+    def check(self, labels: Indices) -> None:
+        check_gallery(labels, self.options)
+
+    def fit(self, gallery: Gallery, kernels: Sequence[FeatureKernel]) -> FittedMethod:
+        model = fit_model(
+            gallery.source,
+            gallery.labels,
+            self.options,
+            gallery.groups,
+            self.calibrate,
+            replace(gallery.pool, kernels=kernels),
+        )
+        weights = model.learned.pool if self.learns_weights else {}
+        return _FittedPipeline(
+            model, model.learned.kernels, model.landmarks, weights, model.threshold(self.rule)
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class _FittedPipeline:
+    model: Model
+    kernels: Sequence[FeatureKernel]
+    landmarks: Indices
+    weights: Mapping[str, float]
+    threshold: float | None
+
+    def closeness(self, raw: Sequence[Floats]) -> Floats:
+        return self.model.unify(raw)
+
+    def answer(self, raw: Sequence[Floats]) -> Answers:
+        scores = self.model.score(raw, threshold=self.threshold)
+        return Answers(scores.table, self.model.matches(raw), scores.confidence, scores.known)

@@ -1,0 +1,94 @@
+"""Every method that can be evaluated, by name."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from distkernels.errors import InputError
+from distkernels.evaluation.baselines.discriminants import Cdl, Gda
+from distkernels.evaluation.baselines.methods import DiscriminantMethod, MultipleKernels, Nearest
+from distkernels.evaluation.baselines.mkldr import Mkldr
+from distkernels.evaluation.method import Method, Pipeline
+from distkernels.kernels import KERNELS
+from distkernels.learn.known import DEFAULT_RULE, KnownRule
+from distkernels.learn.options import METHODS, FitOptions, sections
+from distkernels.learn.pool import DISTANCES
+from distkernels.settings import Settings, split_list, suggest
+
+SECTIONS = {"mkldr": Mkldr, "cdl": Cdl, "gda": Gda}
+"""The settings of the comparison methods."""
+
+_NEAREST = {"ahisd": ("affine",), "chisd": ("chisd", "mean"), "sanp": ("sanp",), "mmd": ("manifold",)}
+_NAMED = [*METHODS, "mkldr", "smk", "smk3", *_NEAREST, "cdl", "gda"]
+_ALONE = "-kernel"
+"""Follows the name of a kernel by itself, where a method has that name too."""
+
+ALL = [*_NAMED, *(name + _ALONE * (name in _NAMED) for name in DISTANCES)]
+
+
+def method_names(words: str | Iterable[str]) -> list[str]:
+    """The distinct names in a list, with ``all`` spelt out."""
+    names = split_list(name for word in split_list(words) for name in (ALL if word == "all" else [word]))
+    if not names:
+        raise InputError(f"The list of methods is empty; choose from all, {', '.join(ALL)}.")
+    return names
+
+
+@dataclass(frozen=True)
+class NamedMethods:
+    """Makes methods that share the user's options."""
+
+    fit_options: FitOptions
+    settings: Settings
+    rule: KnownRule
+
+    @classmethod
+    def of(cls, settings: Settings, rule: KnownRule, **options: Any) -> "NamedMethods":
+        """`options` are those of a `FitOptions`."""
+        if settings.values:
+            settings.check(sections() | SECTIONS)
+        core = {
+            name: value for name, value in settings.values.items() if name.partition(".")[0] not in SECTIONS
+        }
+        return cls(FitOptions(settings=Settings(core), **options), settings, rule)
+
+    def __getitem__(self, name: str) -> Method:
+        if name in METHODS:
+            fit_options = replace(self.fit_options, method=name)
+            return Pipeline(
+                kernel_names=fit_options.pool_names,
+                learns_weights=name != "average",
+                options=fit_options,
+                rule=self.rule,
+            )
+        if name in _NEAREST:
+            return Nearest(kernel_names=_NEAREST[name])
+        match name:
+            case "mkldr":
+                pool = tuple(self.fit_options.kernels or DISTANCES)
+                return MultipleKernels(
+                    kernel_names=pool, learns_weights=True, solver=self.settings.build(name, Mkldr)
+                )
+            case "cdl":
+                unscaled = {"normalize": False, "relative": True}
+                solver = self.settings.build(name, Cdl)
+                return DiscriminantMethod(
+                    kernel_names=("logeuclid",), changes=unscaled, solver=solver, scale=0.5
+                )
+            case "gda":
+                return DiscriminantMethod(
+                    kernel_names=("subspace",), solver=self.settings.build(name, Gda), scale=1
+                )
+            case "smk3":
+                return replace(self.alone("smk"), changes={"power": 3})
+        kernel = name.removesuffix(_ALONE)
+        if "/" not in kernel and kernel not in KERNELS.names():
+            known = dict.fromkeys(["all", *ALL, *KERNELS.names()])
+            raise InputError(f"There is no method '{name}'; {suggest(name, known)}")
+        return self.alone(kernel)
+
+    def alone(self, kernel: str, calibrate: bool = True) -> Pipeline:
+        """The classifier on one kernel: of one feature, or with equal weights over all."""
+        fit_options = replace(self.fit_options, method="average", kernels=[kernel], max_kernels=None)
+        rule = self.rule if calibrate else DEFAULT_RULE
+        return Pipeline(kernel_names=(kernel,), options=fit_options, calibrate=calibrate, rule=rule)

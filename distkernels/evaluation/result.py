@@ -1,0 +1,51 @@
+"""What `evaluate` returns."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from distkernels.results import Result, Row
+
+
+@dataclass(frozen=True)
+class Evaluation(Result):
+    """`methods` has the public fields of `learn.evaluation.summary.MethodResult` for each method."""
+
+    methods: dict[str, dict[str, Any]]
+    kernels: dict[str, float | None]
+    """Each kernel's accuracy by itself. It is measured for a report only."""
+    store: str
+    sets: int
+    classes: int
+    splits: int
+    protocol: str
+    notes: list[str]
+    """What a reader of the figures should know."""
+    pairs_computed: int
+    seconds: float
+    stages: dict[str, float]
+    """Seconds by stage."""
+    command: str
+    """The command line that gives these figures again."""
+
+    @property
+    def summary(self) -> str:
+        splits = "1 split" if self.splits == 1 else f"{self.splits:,} splits"
+        return f"{self.sets:,} sets of {self.classes:,} classes. {splits}: {self.protocol}."
+
+    def rows(self) -> list[Row]:
+        return [
+            {
+                "method": name,
+                "accuracy": figures["accuracy"],
+                "std": figures["std"],
+                "interval_low": figures["interval"][0],
+                "interval_high": figures["interval"][1],
+                **{
+                    key: figures[key]
+                    for key in ("mean_average_precision", "equal_error_rate", "confidence", "known")
+                },
+                **(figures["open_set"] or {}),
+                "seconds": figures["seconds"],
+            }
+            for name, figures in self.methods.items()
+        ]

@@ -1,0 +1,1 @@
+"""An index: its stored form, building it, and asking it about probes."""

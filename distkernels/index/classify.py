@@ -1,0 +1,125 @@
+"""The command `classify`."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from distkernels.errors import InputError
+from distkernels.index.loaded import LoadedIndex, loaded_for_job
+from distkernels.index.manifest import IndexManifest
+from distkernels.index.predictions import Classification, accuracy_of, predictions_of
+from distkernels.index.probes import Probes, open_probes
+from distkernels.learn.known import DEFAULT_RULE, KnownRule
+from distkernels.locations import AnyPath, Location
+from distkernels.progress import log
+from distkernels.results import DryRun, check_output, write_csv
+from distkernels.runtime.context import Runtime
+from distkernels.store.generations import Generation, VersionedStore
+
+_OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".tsv", ".parquet", ".html", ".gz", ".zip")
+
+
+@dataclass(frozen=True)
+class ClassifyOptions:
+    """What to say about each probe."""
+
+    top: int = 1
+    nearest: int = 3
+    rule: KnownRule = DEFAULT_RULE
+
+    def __post_init__(self) -> None:
+        if self.top < 1 or self.nearest < 0:
+            raise InputError(
+                f"--top must be at least 1 and --nearest at least 0, not {self.top} and {self.nearest}."
+            )
+
+
+def classify(
+    runtime: Runtime,
+    index: AnyPath,
+    probes: Any,
+    *,
+    top: int = ClassifyOptions.top,
+    nearest: int = ClassifyOptions.nearest,
+    false_reject: float | None = None,
+    false_accept: float | None = None,
+    threshold: float | None = None,
+    output: AnyPath | None = None,
+    **reading: Any,
+) -> Classification | DryRun:
+    """Label each set of `probes`: a store, arrays, or anything that `ingest` reads with the options `reading`.
+
+    A probe is `known` by a `false_reject` rate, a `false_accept` rate or a plain `threshold`. `output` is a
+    CSV file, or a JSON one if its name says so.
+    """
+    options = ClassifyOptions(top, nearest, KnownRule(false_reject, false_accept, threshold))
+    versions = VersionedStore.open(Location.of(index), "index")
+    file = None if output is None else Location.of(output)
+    as_json = str(file).lower().endswith(".json")
+    if file:
+        if str(file).lower().endswith(_OTHER_FORMATS):
+            raise InputError(f"--output writes CSV or JSON; end the name of {file} in .csv or .json.")
+        check_output(file, '{"predictions"' if as_json else "set,label,score,")
+    runtime.executor.require(versions.location)
+    if isinstance(probes, Iterator):  # a second attempt needs them again
+        probes = list(probes)
+
+    def attempt(head: Generation) -> Classification | DryRun:
+        with loaded_for_job(runtime, IndexManifest(head.manifest)) as (loaded, load):
+            return classify_with(runtime, loaded, load, head.number, probes, options, reading)
+
+    result = versions.read(attempt)
+    if file and isinstance(result, Classification):
+        if as_json:
+            file.write(json.dumps(result.to_dict()).encode())
+        else:
+            write_csv(file, result.rows())
+    return result
+
+
+def classify_with(
+    runtime: Runtime,
+    index: LoadedIndex,
+    load: Callable[[], LoadedIndex],
+    generation: int,
+    source: Any,
+    options: ClassifyOptions,
+    reading: Mapping[str, Any],
+) -> Classification | DryRun:
+    """Plan with `index`, and stream the probes in batches through tasks, which get theirs from `load`."""
+    predictor, executor = index.predictor, runtime.executor
+    if len(index.classes) > len(index.table.classes):
+        log.warning("This index has one label in two Unicode forms as two classes; `reindex` makes them one.")
+    threshold = predictor.model.threshold(options.rule)
+    predictions: list[dict[str, Any]] = []
+    left_out: list[str] = []
+    with open_probes(runtime, source, predictor, reading) as probes:
+        seconds = probes.seconds + predictor.seconds(probes.sizes)
+        batches = predictor.batches(probes.sizes, seconds, executor)
+        if runtime.dry_run:
+            return DryRun.of(predictor.estimate(seconds, len(batches)), executor.slots)
+        task, tasks = partial(_classify_batch, load, options, threshold), map(probes.take, batches)
+        for found, messages in executor.map(
+            task, tasks, "Classifying", [seconds[each].sum() for each in batches]
+        ):
+            predictions += found
+            left_out += messages
+    for message in left_out:
+        log.warning("Left out: %s", message)
+    if not predictions:
+        raise InputError("None of the probes can be read; see the messages above.")
+    return Classification(predictions, generation, threshold, accuracy_of(predictions, index.table), left_out)
+
+
+def _classify_batch(
+    load: Callable[[], LoadedIndex], options: ClassifyOptions, threshold: float | None, probes: Probes
+) -> tuple[list[dict[str, Any]], Sequence[str]]:
+    """The predictions, and why any probe or frame was left out."""
+    index = load()
+    names, labels, sets, left_out = probes.load(index.predictor.widths, index.device)
+    if sets is None:
+        return [], left_out
+    scores = index.predictor.score(sets, options.top, options.nearest, threshold)
+    return predictions_of(scores, index.table, index.classes, names, labels), left_out

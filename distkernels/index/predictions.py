@@ -1,0 +1,98 @@
+"""What `classify` says of probes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from distkernels.results import Result, Row
+
+if TYPE_CHECKING:
+    from distkernels.learn.model import Scores
+    from distkernels.store.set_table import Label, SetTable
+
+
+@dataclass(frozen=True)
+class Classification(Result):
+    predictions: list[dict[str, Any]]
+    """For each probe: `set`, `label`, `score`, `confidence`, `known`, `top`, `nearest`, and any `true_label`."""
+    generation: int
+    threshold: float | None
+    """The least score of a `known` probe."""
+    accuracy: float | None = None
+    """Over the probes whose own label is one of the gallery's."""
+    left_out: Sequence[str] = ()
+
+    def __len__(self) -> int:
+        return len(self.predictions)
+
+    @property
+    def names(self) -> list[str]:
+        return self._column("set")
+
+    @property
+    def labels(self) -> "list[Label]":
+        return self._column("label")
+
+    @property
+    def scores(self) -> list[float]:
+        """Each probe's score for its label."""
+        return self._column("score")
+
+    @property
+    def confidence(self) -> list[float | None]:
+        return self._column("confidence")
+
+    @property
+    def known(self) -> list[bool | None]:
+        return self._column("known")
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            key: value for key, value in super().to_dict().items() if key != "accuracy" or value is not None
+        }
+
+    def rows(self) -> list[Row]:
+        def flat(each: dict[str, Any]) -> Row:
+            row = {key: each[key] for key in ("set", "label", "score", "confidence", "known")}
+            if self.accuracy is not None:
+                row["true_label"] = each.get("true_label")
+            for rank, other in enumerate(each["top"][1:], 2):
+                row |= {f"label_{rank}": other["label"], f"score_{rank}": other["score"]}
+            return row | {f"nearest_{rank}": near["set"] for rank, near in enumerate(each["nearest"], 1)}
+
+        return [flat(each) for each in self.predictions]
+
+    def _column(self, key: str) -> list[Any]:
+        return [each[key] for each in self.predictions]
+
+
+def predictions_of(
+    scores: "Scores",
+    gallery: "SetTable",
+    classes: "Sequence[Label]",
+    names: Sequence[str],
+    truths: Sequence[str | None],
+) -> list[dict[str, Any]]:
+    confidence, known = (
+        [None] * len(names) if column is None else column.tolist()
+        for column in (scores.confidence, scores.known)
+    )
+    found = []
+    for i, (name, truth) in enumerate(zip(names, truths, strict=True)):
+        ranks = zip(scores.ranking[i].tolist(), scores.ranked[i].tolist(), strict=True)
+        top = [{"label": classes[code], "score": score} for code, score in ranks]
+        nearest = [
+            {"set": gallery.names[j], "label": gallery.typed(str(gallery.labels[j])), "score": score}
+            for j, score in zip(scores.nearest[i].tolist(), scores.nearest_scores[i].tolist(), strict=True)
+        ]
+        answer = {"set": name, **top[0], "confidence": confidence[i], "known": known[i], "top": top}
+        found.append(answer | {"nearest": nearest} | ({} if truth is None else {"true_label": truth}))
+    return found
+
+
+def accuracy_of(predictions: Sequence[dict[str, Any]], gallery: "SetTable") -> float | None:
+    enrolled = set(gallery.labels) - {None}
+    hits = [
+        str(each["label"]) == each["true_label"] for each in predictions if each.get("true_label") in enrolled
+    ]
+    return sum(hits) / len(hits) if hits else None

@@ -1,0 +1,99 @@
+"""The sets that an index is asked about, from a store or from a source, read a batch at a time."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from distkernels.errors import InputError
+from distkernels.features import FeatureSet
+from distkernels.index.predictor import Predictor
+from distkernels.ingest.decoding import Decoder, decoding_costs, require_widths, stack, widths_of
+from distkernels.ingest.sources import announce, first_flag, is_path, scan_source
+from distkernels.inputs import open_store, require_features
+from distkernels.locations import Location
+from distkernels.readers import Entry
+from distkernels.runtime.context import Runtime
+from distkernels.sets import Floats, Indices
+from distkernels.store import markers
+from distkernels.store.selection import Selection
+
+
+class LoadedProbes(NamedTuple):
+    names: Sequence[str]
+    labels: Sequence[str | None]
+    sets: Selection | None
+    left_out: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class StoredProbes:
+    names: Sequence[str]
+    labels: Sequence[str | None]
+    sets: Selection
+
+    @property
+    def sizes(self) -> Indices:
+        return self.sets.sizes
+
+    @property
+    def seconds(self) -> Floats:
+        return 1e-5 * self.sizes
+
+    def take(self, run: slice) -> Self:
+        return type(self)(self.names[run], self.labels[run], self.sets.take(run))
+
+    def load(self, widths: Mapping[str, int], device: str) -> LoadedProbes:
+        return LoadedProbes(self.names, self.labels, self.sets)
+
+
+@dataclass(frozen=True)
+class SourceProbes:
+    entries: Sequence[Entry]
+    features: FeatureSet
+    skip_bad: bool
+
+    @property
+    def sizes(self) -> Indices:
+        return np.array([max(1, entry.n_frames) for entry in self.entries])
+
+    @property
+    def seconds(self) -> Floats:
+        return decoding_costs(self.entries, self.features)[0]
+
+    def take(self, run: slice) -> Self:
+        return replace(self, entries=self.entries[run])
+
+    def load(self, widths: Mapping[str, int], device: str) -> LoadedProbes:
+        left_out: list[str] = []
+        found = dict(Decoder(self.features, device, self.skip_bad).read(self.entries, left_out))
+        entries = [self.entries[i] for i in found]
+        for entry, each in zip(entries, found.values(), strict=True):
+            require_widths(entry.name, widths_of(each), "the index", widths)
+        sets = Selection.in_memory(stack(list(found.values()))) if found else None
+        return LoadedProbes(
+            [entry.name for entry in entries], [entry.label for entry in entries], sets, left_out
+        )
+
+
+Probes = StoredProbes | SourceProbes
+
+
+@contextmanager
+def open_probes(
+    runtime: Runtime, source: Any, predictor: Predictor, reading: Mapping[str, Any]
+) -> Iterator[Probes]:
+    """The probes in a store, or in anything that `ingest` reads with the options `reading`."""
+    features = predictor.features
+    if is_path(source) and markers.kind_of(Location.of(source)):
+        if option := first_flag(reading):
+            raise InputError(f"{source} is a store already; leave out {option}.")
+        with open_store(runtime, source) as manifest:
+            require_features(source, manifest, features, predictor.widths, features.names)
+            yield StoredProbes(manifest.table.names, manifest.table.labels, manifest.selection)
+    else:
+        listing, options = scan_source(runtime, source, reading, features, probes=True)
+        announce(listing)
+        yield SourceProbes(listing.entries, features, options.skip_bad)

@@ -1,0 +1,101 @@
+"""The command `reindex`."""
+
+import time
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any
+
+from distkernels.errors import ConflictError, InputError
+from distkernels.index.build import IndexBuilder, describe
+from distkernels.index.manifest import IndexManifest
+from distkernels.ingest.command import ingest, remembered_options
+from distkernels.ingest.sources import first_flag
+from distkernels.inputs import open_store, require_features
+from distkernels.locations import AnyPath, Location
+from distkernels.progress import log
+from distkernels.results import DryRun, Fitted, IngestPreview
+from distkernels.runtime.context import Runtime
+from distkernels.settings import Overrides, Settings
+from distkernels.store.generations import Generation, VersionedStore
+
+
+def reindex(
+    runtime: Runtime,
+    index: AnyPath,
+    *,
+    source: Any = None,
+    prune: bool = False,
+    max_removed: str | float | None = None,
+    readmit: bool = False,
+    relearn: bool = False,
+    store: AnyPath | None = None,
+    seed: int | None = None,
+    settings: Overrides = None,
+    **reading: Any,
+) -> Fitted | DryRun:
+    """Ingest `source`, if given, and bring an index up to its store, at the cost of what has changed.
+
+    Weights, bandwidths, anchors and landmarks stay, unless `relearn` is set or more than half of the gallery
+    is new since they were learned. `store` says where the store is, if it has moved.
+    """
+    started, versions = time.monotonic(), VersionedStore.open(Location.of(index), "index")
+    overrides = Settings.parse(settings).values
+    reading |= {"prune": prune, "max_removed": max_removed, "readmit": readmit}
+    if (overrides or seed is not None) and not relearn:
+        raise InputError("--seed and --set change what is learned; add --relearn, or leave them out.")
+    if source is None and (option := first_flag(reading)):
+        raise InputError(f"{option} is for reading a source; add --source.")
+    home = Location.of(store or versions.read(lambda head: IndexManifest(head.manifest).store))
+    if not home.exists():
+        raise InputError(
+            f"The store {home} of this index is not there; if it has moved, give its path with --store."
+        )
+    ingested = (
+        None
+        if source is None
+        else ingest(runtime, source, home, **remembered_options(home, source) | reading)
+    )
+
+    def attempt(head: Generation) -> Fitted | DryRun:
+        with ExitStack() as leases:
+            gallery, previous = leases.enter_context(open_store(runtime, home)), IndexManifest(head.manifest)
+            options = previous.options
+            if relearn:
+                merged = Settings({**options.settings.values, **overrides})
+                options = replace(options, seed=options.seed if seed is None else seed, settings=merged)
+            require_features(home, gallery, previous.features, previous.widths, previous.features.names)
+            builder = IndexBuilder.checked(runtime, home, gallery, options)
+            learn = relearn or bool(builder.new_since_learning(previous).mean() > 0.5)
+            is_current = not relearn and previous.stored_table == gallery.table
+            if runtime.dry_run:
+                preview = builder.preview(previous, learn=learn)
+                return (
+                    replace(preview, note="The index is up to date with its store.")
+                    if is_current
+                    else preview
+                )
+            if is_current and previous.store == home.url and not any(previous.group.deep_faults()):
+                return replace(describe(previous), generation=head.number, changed=False)
+            if learn and not relearn:
+                log.info("More than half of the gallery is new, so the weights are learned again.")
+            runtime.executor.require(versions.location)
+            writer = leases.enter_context(versions.lease())
+            if writer.base != head.number:
+                raise ConflictError(f"Other jobs keep changing {versions.location}; run this one again.")
+            manifest, result = builder.write(writer, previous, learn=learn)
+            return replace(
+                result, generation=versions.publish(writer, head, manifest.group, "reindex").number
+            )
+
+    result = versions.update(lambda _: versions.read(attempt))
+    if isinstance(result, Fitted):
+        return replace(
+            result, seconds=time.monotonic() - started, ingested=ingested.to_dict() if ingested else None
+        )
+    if not isinstance(ingested, IngestPreview):
+        return result
+    return replace(
+        result,
+        note=f"The source would add {ingested.added:,} sets, replace {ingested.replaced:,} and remove "
+        f"{ingested.removed:,}, which these figures leave out. {result.note}",
+    )

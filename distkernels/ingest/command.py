@@ -1,0 +1,270 @@
+"""Create a store, or bring it up to date with a source."""
+
+import dataclasses
+import re
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from distkernels.errors import InputError
+from distkernels.features import FeatureSet
+from distkernels.ingest.decoding import Decoder, decode, estimate_decoding, fingerprint_all
+from distkernels.ingest.sources import announce, is_path, scan_source
+from distkernels.locations import AnyPath, Location
+from distkernels.progress import log
+from distkernels.readers import Entry, Listing, ReadOptions
+from distkernels.results import DryRun, Ingested, IngestPreview
+from distkernels.runtime.context import Runtime
+from distkernels.sets import digest
+from distkernels.settings import Overrides, Settings, split_list, values_of
+from distkernels.store import groups, markers
+from distkernels.store.generations import Generation, VersionedStore
+from distkernels.store.groups import GroupWriter, StoredGroup
+from distkernels.store.manifest import SetRecord, StoreManifest, label_tombstone, tombstones_of
+
+
+def ingest(
+    runtime: Runtime,
+    source: Any,
+    store: AnyPath,
+    *,
+    features: str | Sequence[str] | None = None,
+    prune: bool = False,
+    max_removed: str | float | None = None,
+    readmit: bool = False,
+    settings: Overrides = None,
+    **reading: Any,
+) -> Ingested | DryRun:
+    """Add the source's new sets, replace its changed ones, and with `prune` remove those that it has lost.
+
+    `source` is a path or URL, read with the `ReadOptions` in `reading`, or arrays with their `labels`, `names`
+    and `groups`. An existing store keeps its `features` and their `settings`.
+    """
+    versions = VersionedStore(Location.of(store), "store")
+    newest = None if markers.is_vacant(versions.location, "store") else versions.newest()
+    existing = versions.read(lambda head: StoreManifest.load(head.manifest)) if newest else None
+    listing, options = scan_source(runtime, source, reading, existing.features if existing else None)
+    chosen = _features(versions.location, existing, listing, features, Settings.parse(settings))
+    limit = _PruneLimit.parse(max_removed)
+    skipped = announce(listing)
+    update = _Update(listing, fingerprint_all(runtime, listing.entries), prune, readmit)
+    if runtime.dry_run:
+        return _preview(runtime, update, existing or StoreManifest(chosen), skipped)
+
+    def attempt(writer: GroupWriter, head: Generation | None) -> Ingested:
+        if head is None:
+            old = StoreManifest(chosen)
+        else:
+            old = existing if existing and head == newest else StoreManifest.load(head.manifest)
+        if old.features != chosen:
+            raise InputError(
+                f"Another job has made {versions.location} with other features; give a new path."
+            )
+        if prune:
+            limit.check(len(update.lost(old)), old, "would remove")
+        broken = groups.damaged(update.relied_on(old))
+        if broken:
+            log.warning("The store has damaged files, whose sets are read from the source again.")
+        decoder = Decoder(chosen, runtime.device, options.skip_bad)
+        decoded = decode(runtime, writer, decoder, update.unread(old, broken), old.widths)
+        new, counts = update.apply(replace(old, widths=decoded.widths), decoded.frames)
+        if broken:
+            new = new.moved_out_of(broken, writer)
+            groups.mend(broken, new.selection.segments)  # type: ignore[arg-type]
+        if prune:
+            limit.check(counts["removed"] + counts["halved"], old, "would remove or cut to under half")
+        for message in decoded.left_out:
+            log.warning("Left out: %s", message)
+        if head is None and not new.records:
+            raise InputError("None of the sets can be read; see the messages above.")
+        if is_path(source) and options != ReadOptions(**old.readings.get(_source_key(source), {})):
+            new = replace(new, readings={**old.readings, _source_key(source): _given(options)})
+        if head is None or any(getattr(new, part) != getattr(old, part) for part in _CONTENT):
+            head = versions.publish(writer, head, new.write(writer), "ingest")
+        elif new.readings != old.readings:  # the same sets, but `reindex --source` must read as this job did
+            head = versions.publish(writer, head, new.write(writer), "ingest", head.origin)
+        return Ingested(
+            sets=len(new.records),
+            frames=int(new.selection.sizes.sum()),
+            **{
+                name: counts[name]
+                for name in ("added", "replaced", "relabelled", "removed", "unchanged", "barred")
+            },
+            decoded=decoded.n_decoded,
+            generation=head.number,
+            skipped=skipped,
+            left_out=decoded.left_out,
+        )
+
+    with VersionedStore.writing(versions.location, "store") as (versions, writer):
+        runtime.executor.require(versions.location)
+        return versions.update(lambda head: attempt(writer, head))
+
+
+_CONTENT = ("records", "tombstones", "integer_labels")
+
+
+def remembered_options(store: Location, source: Any) -> dict[str, Any]:
+    """The options with which this source was last read."""
+    readings = VersionedStore.open(store, "store").read(lambda head: StoreManifest.readings_in(head.manifest))
+    return dict(readings.get(_source_key(source), {})) if is_path(source) else {}
+
+
+def _source_key(source: AnyPath) -> str:
+    """A source's URL may hold a set's name, so a store remembers only its digest."""
+    return digest(Location.of(source).url)
+
+
+def _tombstones(entry: Entry) -> set[str]:
+    """What would keep this set out of a store."""
+    return tombstones_of(entry.name, entry.spelling) | (
+        {label_tombstone(entry.label)} if entry.label else set()
+    )
+
+
+def _given(options: ReadOptions) -> dict[str, Any]:
+    return {name: value for name, value in dataclasses.asdict(options).items() if value}
+
+
+@dataclass(frozen=True)
+class _Update:
+    """What a source asks of a store."""
+
+    listing: Listing
+    fingerprints: Sequence[str]
+    prune: bool
+    readmit: bool
+
+    def admitted(self, old: StoreManifest) -> list[tuple[str, Entry]]:
+        barred = frozenset() if self.readmit else old.tombstones
+        pairs = zip(self.fingerprints, self.listing.entries, strict=True)
+        return [pair for pair in pairs if not barred or barred.isdisjoint(_tombstones(pair[1]))]
+
+    def lost(self, old: StoreManifest) -> set[str]:
+        return (
+            {record.name for record in old.records} - {e.name for e in self.listing.entries}
+            if self.prune
+            else set()
+        )
+
+    def relied_on(self, old: StoreManifest) -> set[StoredGroup]:
+        """The segments that hold sets of the source, which so need no decoding."""
+        wanted = set(self.fingerprints)
+        return {record.frames.segment for record in old.records if record.fingerprint in wanted}
+
+    def unread(self, old: StoreManifest, broken: Collection[StoredGroup] = ()) -> dict[str, Entry]:
+        """By fingerprint, the entries whose content the store does not have, whole, under any name."""
+        stored = {record.fingerprint for record in old.records if record.frames.segment not in broken}
+        return {fingerprint: entry for fingerprint, entry in self.admitted(old) if fingerprint not in stored}
+
+    def apply(self, old: StoreManifest, decoded: Mapping[str, Any]) -> tuple[StoreManifest, Counter[str]]:
+        """The new catalog, and what happened to how many sets. A set that was not decoded stays as it was."""
+        frames = {**{record.fingerprint: record.frames for record in old.records}, **decoded}
+        lost, admitted = self.lost(old), self.admitted(old)
+        records = {record.name: record for record in old.records if record.name not in lost}
+        counts = Counter(removed=len(lost), barred=len(self.fingerprints) - len(admitted))
+        for fingerprint, entry in admitted:
+            if fingerprint not in frames:
+                continue
+            after = SetRecord(entry.name, entry.label, entry.group, fingerprint, frames[fingerprint])
+            if (before := records.get(entry.name)) is None:
+                counts["added"] += 1
+            else:  # a source that gives no label or group takes none away
+                after = after._replace(label=after.label or before.label, group=after.group or before.group)
+                is_same = after._replace(frames=before.frames) == before
+                counts["unchanged" if is_same else "replaced"] += 1
+                counts["relabelled"] += not is_same and fingerprint == before.fingerprint
+                counts["halved"] += bool(after.frames) and 2 * after.frames.size < before.frames.size
+            records[entry.name] = after
+        barred = (
+            old.tombstones.difference(*(_tombstones(entry) for _, entry in admitted))
+            if self.readmit
+            else old.tombstones
+        )
+        integers = self.listing.integer_labels or (
+            old.integer_labels and not any(e.label for _, e in admitted)
+        )
+        integers = integers and all(
+            re.fullmatch(r"0|-?[1-9][0-9]*", each.label or "0") for each in records.values()
+        )
+        return replace(
+            old, records=list(records.values()), tombstones=barred, integer_labels=integers
+        ), counts
+
+
+@dataclass(frozen=True)
+class _PruneLimit:
+    """How much of a store one `--prune` may take."""
+
+    count: int = 0
+    share: float = 0.0
+
+    @classmethod
+    def parse(cls, given: str | float | None) -> "_PruneLimit":
+        text = "10%" if given is None else str(given).strip()
+        if text.isdecimal():
+            return cls(count=int(text))
+        if re.fullmatch(r"[0-9]*\.?[0-9]+ ?%?", text):
+            share = float(text.rstrip("%")) / (100 if "%" in text else 1)
+            if share <= 1:
+                return cls(share=share)
+        raise InputError(
+            f"--max-removed is a number of sets, such as 200, or a share, such as 25%; not '{given}'."
+        )
+
+    def check(self, n_sets: int, old: StoreManifest, action: str) -> None:
+        if n_sets > max(self.count, self.share * len(old.records) + 1e-9):
+            raise InputError(
+                f"--prune {action} {n_sets:,} of the store's {len(old.records):,} sets, so nothing was changed. "
+                f"Is the source mounted and complete? If so, allow it with --max-removed {n_sets}."
+            )
+
+
+def _features(
+    store: Location,
+    existing: StoreManifest | None,
+    listing: Listing,
+    names: str | Sequence[str] | None,
+    settings: Settings,
+) -> FeatureSet:
+    if not listing.holds_pictures:
+        if settings.values or (names is not None and split_list(names) != ["vectors"]):
+            raise InputError(
+                "The source holds vectors, and --features and their settings are for pictures; leave them out, "
+                "or give --picture-shape if these are flattened pictures."
+            )
+        return existing.features if existing else FeatureSet.for_vectors(listing.columns)
+    if existing is None:
+        return FeatureSet.for_pictures(names, settings)
+    features = existing.features
+    settings.check({name: type(feature) for name, feature in features.features.items()})
+    changed = [
+        f"{name}.{field}={value}"
+        for name, feature in features.features.items()
+        for field, value in values_of(feature).items()
+        if f"{name}.{field}" in settings.values
+        and getattr(settings.build(name, type(feature)), field) != value
+    ]
+    if changed or (names is not None and set(FeatureSet.for_pictures(names).names) != set(features.names)):
+        raise InputError(
+            f"The store {store} keeps the features it was made with ({', '.join(changed or features.names)}); "
+            "leave out --features and --set, or ingest into a new store."
+        )
+    return features
+
+
+def _preview(runtime: Runtime, update: _Update, old: StoreManifest, skipped: dict[str, int]) -> IngestPreview:
+    unread = update.unread(old)
+    new, counts = update.apply(old, dict.fromkeys(unread))
+    plan = DryRun.of(estimate_decoding(runtime, list(unread.values()), old.features), runtime.executor.slots)
+    return IngestPreview(
+        **plan.to_dict(),
+        sets=len(new.records),
+        added=counts["added"],
+        replaced=counts["replaced"],
+        removed=counts["removed"],
+        unchanged=counts["unchanged"],
+        skipped=skipped,
+        found=[{"set": e.name, "label": e.label, "group": e.group} for e in update.listing.entries],
+    )

@@ -1,0 +1,57 @@
+"""Listing the sets of a user's source, for `ingest` and for probes."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any
+
+from distkernels.errors import InputError
+from distkernels.features import FeatureSet
+from distkernels.locations import Location
+from distkernels.progress import count, log
+from distkernels.read_options import flag
+from distkernels.readers import Listing, ReadOptions, scan
+from distkernels.runtime.context import Runtime
+from distkernels.settings import suggest
+
+
+def is_path(source: Any) -> bool:
+    """Whether a source is a path or URL, rather than arrays."""
+    return isinstance(source, str | os.PathLike | Location)
+
+
+def first_flag(options: Mapping[str, Any]) -> str | None:
+    """The first of these options that asks for something, as the command line spells it."""
+    return next(
+        (flag(name) for name, value in options.items() if value is not None and value is not False), None
+    )
+
+
+def scan_source(
+    runtime: Runtime,
+    source: Any,
+    reading: Mapping[str, Any],
+    features: FeatureSet | None,
+    *,
+    probes: bool = False,
+) -> tuple[Listing, ReadOptions]:
+    """List a source that the workers can see. `reading` has `ReadOptions`, or for arrays what `scan` takes."""
+    reading = dict(reading)
+    lists = {key: reading.pop(key) for key in ("labels", "names", "groups") if key in reading}
+    known = [each.name for each in fields(ReadOptions)]
+    for name in reading.keys() - known:
+        raise InputError(f"There is no option '{name}'; {suggest(name, known)}")
+    table = str(lists.pop("labels")) if is_path(lists.get("labels")) else None
+    options = ReadOptions(labels=table, **reading).absolute()
+    listing = scan(source, options, probes=probes, features=features, **lists)
+    if is_path(source):
+        runtime.executor.require(Location.of(source))
+    return listing, options
+
+
+def announce(listing: Listing) -> dict[str, int]:
+    """Tell the user how a source was read. Returns what was skipped, by reason."""
+    log.info("Found %s: %s.", count(len(listing.entries), "set"), listing.description)
+    for reason, skipped in listing.skipped.items():
+        log.info("Skipped %s: %s (%s)", reason, f"{skipped.count:,}", ", ".join(skipped.examples))
+    return {reason: skipped.count for reason, skipped in listing.skipped.items()}

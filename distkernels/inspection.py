@@ -1,0 +1,89 @@
+"""Commands that only read: `info` and `verify`."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from distkernels.errors import IntegrityError
+from distkernels.index.manifest import IndexManifest
+from distkernels.locations import AnyPath, Location
+from distkernels.results import Info, Verified
+from distkernels.store import markers
+from distkernels.store.generations import Generation, VersionedStore
+from distkernels.store.gram_output import GramOutput
+from distkernels.store.groups import StoredGroup
+from distkernels.store.manifest import StoreManifest
+
+_FAULTS_SHOWN = 20
+
+
+def info(path: AnyPath) -> Info:
+    location = Location.of(path)
+    kind = markers.expect(location, "store", "index", "gram")
+    if kind == "gram":
+        facts, nodes = GramOutput(location).describe()
+        shapes = {name: node["shape"] for name, node in nodes.items() if len(node.get("shape", ())) == 2}
+        return Info(kind, **facts, generation=1, details={"arrays": shapes})
+    versions = VersionedStore(location, kind)
+
+    def describe(head: Generation) -> Info:
+        history = [
+            {"generation": each.number, "command": each.command, "created": each.created}
+            for each in versions.available()
+        ]
+        manifest = StoreManifest.load(head.manifest) if kind == "store" else IndexManifest(head.manifest)
+        details = _of_store(manifest) if isinstance(manifest, StoreManifest) else _of_index(manifest)
+        counts = len(manifest.table), len(manifest.table.classes)
+        return Info(kind, *counts, dict(manifest.widths), head.number, details | {"generations": history})
+
+    return versions.read(describe)
+
+
+def _of_store(store: StoreManifest) -> dict[str, Any]:
+    return {
+        "frames": int(store.selection.sizes.sum()),
+        "unlabelled": store.table.labels.count(None),
+        "segments": len(store.selection.segments),
+    }
+
+
+def _of_index(index: IndexManifest) -> dict[str, Any]:
+    return {
+        "store": index.store,
+        **{name: getattr(index.options, name) for name in ("method", "classifier", "seed")},
+        "settings": dict(index.options.settings.values),
+        "landmarks": len(index.landmarks),
+        "new_since_learning": int(index.is_new.sum()),
+        "weights": index.weights,
+    }
+
+
+def verify(path: AnyPath) -> Verified:
+    """Read every file of every generation that has not been collected. Any fault is an `IntegrityError`."""
+    location = Location.of(path)
+    kind = markers.expect(location, "store", "index", "gram")
+    if kind == "gram":
+        numbers, faults = [1], list(GramOutput(location).faults())
+    else:
+        versions = VersionedStore(location, kind)
+        head = versions.head()
+        generations = {each.number: each for each in (*versions.available(), head)}
+        numbers, faults = list(generations), list(_faults(versions, list(generations.values())))
+    if faults:
+        more = [f"And {len(faults) - _FAULTS_SHOWN:,} more."] * (len(faults) > _FAULTS_SHOWN)
+        raise IntegrityError("\n".join([*faults[:_FAULTS_SHOWN], *more]))
+    return Verified(kind, numbers)
+
+
+def _faults(versions: VersionedStore, generations: list[Generation]) -> Iterator[str]:
+    yield from versions.ref_faults()
+    checked: set[StoredGroup] = set()
+    for generation in reversed(generations):
+        faults = list(generation.manifest.faults())
+        for group in [] if faults else generation.manifest.references:
+            if group not in checked:
+                checked.add(group)
+                faults += group.faults()
+        if faults and (
+            generation.is_available or versions.head() == generation
+        ):  # else `gc` has just taken it
+            yield from (f"Generation {generation.number}: {fault}" for fault in faults)

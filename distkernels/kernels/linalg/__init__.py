@@ -1,0 +1,1 @@
+"""Batched linear algebra that several kernels share."""

@@ -1,0 +1,1 @@
+"""Compiled solvers for the kernels that optimise something for each pair of sets."""

@@ -1,0 +1,1 @@
+"""Kernel matrices: planning their tiles, computing them, and reusing the values that are known."""

@@ -1,0 +1,95 @@
+"""Kernel matrices that come back to this process, as NumPy arrays."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from distkernels.learn.source import FeatureKernel
+from distkernels.matrices.plan import Grid
+from distkernels.matrices.requests import MatrixRequest, Plan, plain_request
+from distkernels.matrices.source import SelectionSource
+from distkernels.matrices.tiles import Values
+from distkernels.parts import Chosen, SetParts
+from distkernels.runtime.executors import Threads
+from distkernels.sets import Indices
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+class MemoryMatrix(NamedTuple):
+    """A `KnownMatrix` whose identifiers are `SetParts.codes`."""
+
+    kernel_key: str
+    rows: Indices
+    columns: Indices
+    values: Values
+
+    def positions(self, rows: Indices, columns: Indices) -> tuple[Indices, Indices]:
+        return _positions(self.rows, rows), _positions(self.columns, columns)
+
+    def part(self, rows: Indices, columns: Indices) -> Values:
+        return self.values[rows].take(columns, axis=1)
+
+
+class MemorySource(SelectionSource[MemoryMatrix]):
+    keep = staticmethod(np.asarray)
+
+    def matrices(
+        self, kernels: Sequence[FeatureKernel], rows: Chosen, columns: Chosen, stage: str
+    ) -> list[Values]:
+        down, across = self._identify(SetParts.of(rows)), self._identify(SetParts.of(columns))
+        symmetric = np.array_equal(down, across)
+        if not symmetric and np.array_equal(np.sort(down), np.sort(across)):
+            order = _positions(down, across)
+            return [values[:, order] for values in self.matrices(kernels, rows, rows, stage)]
+        row_sets, column_sets = self.selection.take(rows), None if symmetric else self.selection.take(columns)
+        results: list[Values] = []
+        pending: dict[MatrixRequest, Values] = {}
+        for kernel in kernels:
+            known, values = (
+                self.known_values(kernel, rows, columns),
+                np.empty((len(down), len(across)), np.float32),
+            )
+            if known and known.rows.all() and known.columns.all():
+                values = np.asarray(known.part(np.arange(len(down)), np.arange(len(across))))
+            elif values.size:
+                pending[plain_request(kernel, row_sets, column_sets, self.runtime, known)] = values
+            results.append(values)
+        plan = Plan(list(pending), self.runtime)
+        here = isinstance(plan.executor, Threads)  # then each thread pastes its own tiles
+        for request, matrix in pending.items() if here else ():
+            request.sink = partial(partial, _paste, matrix, request.grid)
+        for request, i, j, tile in plan.execute(stage):
+            if not here:
+                _paste(pending[request], request.grid, i, j, tile)
+        self.pairs.computed += plan.estimate.pairs
+        self.known += [
+            MemoryMatrix(request.kernel.key, down, across, pending[request]) for request in pending
+        ]
+        return results
+
+    def map(self, function: Callable[[T], R], tasks: Sequence[T], stage: str) -> Iterator[R]:
+        """Tasks refer to matrices in this process's memory, so they never go to a cluster."""
+        executor = self.runtime.executor
+        return executor.map(function, tasks, stage) if isinstance(executor, Threads) else map(function, tasks)
+
+    def _identify(self, parts: SetParts) -> Indices:
+        return SetParts(self._members[parts.positions], parts.kinds).codes
+
+
+def _paste(matrix: Values, grid: Grid, i: int, j: int, tile: Values) -> None:
+    matrix[grid.rows(i), grid.columns(j)] = tile
+    if grid.symmetric and i != j:
+        mirror = matrix[grid.columns(j), grid.rows(i)]
+        for start in range(0, len(tile), 64):  # a few rows at a time, which stay in cache
+            mirror[:, start : start + 64] = tile[start : start + 64].T
+
+
+def _positions(among: Indices, wanted: Indices) -> Indices:
+    """Where each of `wanted` is, or −1."""
+    table = np.full(max(among.max(initial=0), wanted.max(initial=0)) + 1, -1)
+    table[among] = np.arange(len(among))
+    return table[wanted]

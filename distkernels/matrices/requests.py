@@ -1,0 +1,179 @@
+"""Plan the tiles of kernel matrices, and run them. Where the values go is up to the caller."""
+
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from distkernels.kernels.base import Cost
+from distkernels.learn.source import Block, FeatureKernel
+from distkernels.matrices import plan
+from distkernels.matrices.plan import Budget, Estimate, Grid
+from distkernels.matrices.tiles import KnownPart, Mask, Tile, TileWorker, Values, cost_of
+from distkernels.runtime.context import Runtime
+from distkernels.sets import Indices
+from distkernels.store.selection import Selection
+
+_WORTH_COPYING = 0.02
+"""A smaller known share of a tile is computed again: working around it would cost more."""
+
+
+class KnownValues(NamedTuple):
+    """Values of a matrix that need no computing: chosen rows by chosen columns."""
+
+    rows: Mask
+    columns: Mask
+    part: Callable[[Indices, Indices], Block]
+    """The values at these rows and columns of the matrix."""
+
+    @classmethod
+    def within(
+        cls, part: Callable[[Indices, Indices], Block], rows: Indices, columns: Indices
+    ) -> "KnownValues":
+        """From another matrix, which has this one's rows and columns at these positions, or −1."""
+        return cls(rows >= 0, columns >= 0, lambda i, j: part(rows[i], columns[j]))
+
+
+@dataclass(eq=False)
+class MatrixRequest:
+    """One matrix to compute."""
+
+    kernel: FeatureKernel
+    rows: Selection
+    columns: Selection
+    grid: Grid
+    sink: Callable[[int, int], Callable[[Values], Any]]
+    """The sink of tile (i, j)."""
+    done: set[tuple[int, int]] = field(default_factory=set)
+    known: KnownValues | None = None
+    _strips: dict[tuple[bool, int], Selection] = field(default_factory=dict)
+
+    @cached_property
+    def costs(self) -> tuple[Cost, Cost]:
+        rows = cost_of(self.kernel, self.rows)
+        return rows, rows if self.grid.symmetric else cost_of(self.kernel, self.columns)
+
+    def work(self, i: int, j: int) -> tuple[int, float]:
+        """The pairs that tile (i, j) computes, and their seconds with a share of the representing."""
+        (rows, columns), down, across = self.costs, self.grid.rows(i), self.grid.columns(j)
+        diagonal = self.grid.symmetric and i == j
+        everything = pairs = plan.count_pairs(down.stop - down.start, across.stop - across.start, diagonal)
+        if known := self._known_in(i, j):
+            pairs -= plan.count_pairs(int(known[0].sum()), int(known[1].sum()), diagonal)
+        seconds = rows.pair_load[down].mean() * columns.pair_load[across].mean() * pairs
+        if j == 0:
+            seconds += rows.set_seconds[down].sum() * (pairs > 0)
+        if i == 0 and not self.grid.symmetric:
+            seconds += columns.set_seconds[across].sum() * (pairs > 0)
+        return pairs, float(seconds) + 1e-8 * everything + 1e-3
+
+    def tile(self, i: int, j: int) -> Tile:
+        known = None
+        if self.known and (masks := self._known_in(i, j)):
+            starts = self.grid.row_edges[i], self.grid.column_edges[j]
+            places = (start + np.flatnonzero(mask) for start, mask in zip(starts, masks, strict=True))
+            known = KnownPart(*masks, self.known.part(*places))
+        columns = None if self.grid.symmetric and i == j else self._strip(self.grid.symmetric, j)
+        return Tile(self.kernel, self._strip(True, i), columns, known, self.sink(i, j))
+
+    def _strip(self, of_rows: bool, i: int) -> Selection:
+        if (of_rows, i) not in self._strips:
+            sets, run = (self.rows, self.grid.rows(i)) if of_rows else (self.columns, self.grid.columns(i))
+            self._strips[of_rows, i] = sets.take(run)
+        return self._strips[of_rows, i]
+
+    def _known_in(self, i: int, j: int) -> tuple[Mask, Mask] | None:
+        if self.known is None:
+            return None
+        rows, columns = self.known.rows[self.grid.rows(i)], self.known.columns[self.grid.columns(j)]
+        if self.grid.symmetric and i == j:
+            rows = columns = rows & columns
+        return (rows, columns) if rows.mean() * columns.mean() >= _WORTH_COPYING else None
+
+
+class Plan:
+    """The tiles that some matrices still lack, joined into tasks."""
+
+    def __init__(self, requests: Sequence[MatrixRequest], runtime: Runtime) -> None:
+        self.runtime = runtime
+        self.budget = budget = budget_of(runtime)
+        self.tiles = [
+            (request, *at)
+            for request in requests
+            for at in request.grid.tiles(*request.costs, budget)
+            if at not in request.done
+        ]
+        work = [request.work(i, j) for request, i, j in self.tiles]
+        seconds = [each / (plan.GPU_SPEEDUP if budget.on_gpu else 1) for _, each in work]
+        likely = runtime.executor.sized_for(sum(seconds))
+        self.tasks = plan.pack(seconds, likely.slots, likely.min_task_seconds)
+        self.task_seconds = [sum(seconds[task]) for task in self.tasks]
+        self.executor = runtime.executor.sized_for(sum(self.task_seconds))  # exactly as `map` will choose
+        self.estimate = Estimate(
+            pairs=sum(pairs for pairs, _ in work),
+            tasks=len(self.tasks),
+            seconds=sum(seconds),
+            memory_bytes=self._peak_bytes(requests),
+            storage_bytes=sum(4.0 * len(request.rows) * len(request.columns) for request in requests),
+        )
+
+    def execute(self, stage: str) -> Iterator[tuple[MatrixRequest, int, int, Any]]:
+        """Each tile, with what its sink returned."""
+        if not self.tiles:
+            return
+        plan.require_memory(self.estimate, self.executor.memory_bytes, stage)
+        worker = TileWorker(uuid.uuid4().hex, self.runtime.device, self.budget)
+        tasks = ([request.tile(i, j) for request, i, j in self.tiles[task]] for task in self.tasks)
+        try:
+            for number, results in enumerate(
+                self.runtime.executor.map(worker, tasks, stage, self.task_seconds)
+            ):
+                for tile, result in zip(self.tiles[self.tasks[number]], results, strict=True):
+                    yield *tile, result
+        finally:
+            self.executor.everywhere(worker.release)
+
+    def _peak_bytes(self, requests: Sequence[MatrixRequest]) -> float:
+        if not requests:
+            return 0.0
+        costs = [cost for request in requests for cost in request.costs[request.grid.symmetric :]]
+        frames = [
+            4.0 * sets.sizes * sets.widths[request.kernel.feature]
+            for request in {request.kernel.feature: request for request in requests}.values()
+            for sets in (request.rows, request.columns)[request.grid.symmetric :]
+        ]
+        side = max(int(np.diff(request.grid.row_edges).max()) for request in requests)
+        return plan.peak_bytes(costs, np.concatenate(frames), side, self.budget)
+
+
+def budget_of(runtime: Runtime) -> Budget:
+    return Budget.of(runtime.executor.memory_bytes, runtime.executor.gpu_bytes(runtime.device))
+
+
+def sides(kernel: FeatureKernel, rows: Selection, columns: Selection, runtime: Runtime) -> tuple[int, int]:
+    """Sets along a chunk and along a tile."""
+    chunk = plan.chunk_side(cost_of(kernel, rows), cost_of(kernel, columns))
+    return chunk, plan.tile_side(chunk, budget_of(runtime))
+
+
+def estimate(
+    kernels: Sequence[FeatureKernel], rows: Selection, columns: Selection | None, runtime: Runtime
+) -> Estimate:
+    """For these matrices from scratch. Without `columns` they are symmetric."""
+    return Plan([plain_request(kernel, rows, columns, runtime) for kernel in kernels], runtime).estimate
+
+
+def plain_request(
+    kernel: FeatureKernel,
+    rows: Selection,
+    columns: Selection | None,
+    runtime: Runtime,
+    known: KnownValues | None = None,
+) -> MatrixRequest:
+    """A matrix on a regular grid, whose tiles come back to the driver."""
+    others = rows if columns is None else columns
+    grid = Grid.regular(len(rows), len(others), sides(kernel, rows, others, runtime)[1], columns is None)
+    return MatrixRequest(kernel, rows, others, grid, lambda i, j: np.asarray, known=known)

@@ -1,0 +1,220 @@
+"""What commands return."""
+
+import csv
+import dataclasses
+import html
+import io
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Self
+
+from distkernels.errors import InputError
+from distkernels.locations import Location
+
+if TYPE_CHECKING:
+    import pandas
+
+    from distkernels.matrices.plan import Estimate
+
+Row = Mapping[str, Any]
+
+_NOTEBOOK_ROWS = 50
+
+
+@dataclass(frozen=True)
+class Result:
+    """Fields are plain JSON, so that a job's record can hold them."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """What ``--json`` prints."""
+        return {each.name: getattr(self, each.name) for each in dataclasses.fields(self)}
+
+    @classmethod
+    def from_dict(cls, fields: Mapping[str, Any]) -> Self:
+        return cls(**fields)
+
+    def rows(self) -> list[Row]:
+        """The result as a table."""
+        return [{key: value for key, value in self.to_dict().items() if not isinstance(value, dict | list)}]
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        import pandas
+
+        return pandas.DataFrame(self.rows())
+
+    def _repr_html_(self) -> str:
+        def line(tag: str, cells: Iterable[Any]) -> str:
+            return f"<tr>{''.join(f'<{tag}>{html.escape(cell_text(cell))}</{tag}>' for cell in cells)}</tr>"
+
+        rows = self.rows()
+        lines = [
+            line("th", rows[0] if rows else ()),
+            *(line("td", row.values()) for row in rows[:_NOTEBOOK_ROWS]),
+        ]
+        more = f"<p>and {len(rows) - _NOTEBOOK_ROWS:,} more</p>" if len(rows) > _NOTEBOOK_ROWS else ""
+        return f"<table>{''.join(lines)}</table>{more}"
+
+
+def cell_text(value: Any) -> str:
+    """A cell of a table that people read."""
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return "" if value is None else f"{value:.3f}" if isinstance(value, float) else str(value)
+
+
+def write_csv(location: Location, rows: Sequence[Row]) -> None:
+    """Write a table for spreadsheets. Text that one would run as a formula gets a leading apostrophe."""
+
+    def cell(value: Any) -> Any:
+        risky = isinstance(value, str) and value.lstrip("'").startswith(("=", "+", "-", "@", "\t", "\r"))
+        return f"'{value}" if risky else value
+
+    text = io.StringIO()
+    csv.writer(text).writerows(map(cell, line) for line in [rows[0], *(row.values() for row in rows)])
+    location.write(text.getvalue().encode())
+
+
+def check_output(location: Location, beginning: str) -> None:
+    """Refuse to overwrite a file unless it begins as the command's own output does."""
+    if location.exists() and not (
+        location.fs.isfile(location.path)
+        and (location.read() or beginning.encode()).startswith(beginning.encode())
+    ):
+        raise InputError(f"{location} holds something else, and will not be overwritten; give a new path.")
+
+
+@dataclass(frozen=True)
+class DryRun(Result):
+    """What a job would take. Nothing was computed or written."""
+
+    pairs: int
+    tasks: int
+    workers: int
+    memory_bytes: int
+    """The peak of one worker."""
+    storage_bytes: int
+    seconds: float
+    note: str = ""
+
+    @classmethod
+    def of(cls, estimate: "Estimate", workers: int, note: str = "") -> Self:
+        seconds = estimate.seconds / max(1, min(workers, estimate.tasks))
+        sizes = int(estimate.memory_bytes), int(estimate.storage_bytes)
+        return cls(estimate.pairs, estimate.tasks, workers, *sizes, seconds, note)
+
+
+@dataclass(frozen=True)
+class Ingested(Result):
+    """`sets` and `frames` are the store's totals."""
+
+    sets: int
+    frames: int
+    added: int
+    replaced: int
+    """Sets whose content, label or group changed."""
+    relabelled: int
+    """Those among the replaced whose content is as it was."""
+    removed: int
+    unchanged: int
+    barred: int
+    """Sets of the source that stay out because `remove` took them."""
+    decoded: int
+    generation: int
+    skipped: dict[str, int]
+    """What is not part of any set, by reason."""
+    left_out: list[str]
+    """Why each bad file was passed over, under `skip_bad`."""
+
+
+@dataclass(frozen=True)
+class IngestPreview(DryRun):
+    sets: int = 0
+    added: int = 0
+    replaced: int = 0
+    removed: int = 0
+    unchanged: int = 0
+    skipped: dict[str, int] = field(default_factory=dict)
+    found: list[dict[str, Any]] = field(default_factory=list)
+    """The name, label and group of each set in the source."""
+
+
+@dataclass(frozen=True)
+class Computed(Result):
+    pairs_computed: int
+    pairs_reused: int
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Gram(Computed):
+    arrays: list[str]
+    shape: list[int]
+
+
+@dataclass(frozen=True)
+class Fitted(Computed):
+    generation: int
+    weights: dict[str, float]
+    sets: int
+    classes: int
+    landmarks: int
+    learned: bool
+    """Whether the weights were learned by this job."""
+    changed: bool = True
+    """False if the index was up to date."""
+    ingested: dict[str, Any] | None = None
+    """The result of ingesting `reindex`'s source."""
+
+    def rows(self) -> list[Row]:
+        return [{"kernel": name, "weight": weight} for name, weight in self.weights.items()]
+
+
+@dataclass(frozen=True)
+class Info(Result):
+    kind: str
+    sets: int
+    classes: int
+    features: dict[str, int]
+    generation: int
+    details: dict[str, Any]
+    """What only this kind has. `to_dict` gives these beside the other fields."""
+
+    def to_dict(self) -> dict[str, Any]:
+        fields = super().to_dict()
+        details = fields.pop("details")
+        return fields | details
+
+    @property
+    def weights(self) -> dict[str, float] | None:
+        return self.details.get("weights")
+
+
+@dataclass(frozen=True)
+class Removed(Result):
+    removed: int
+    sets: int
+    generation: int
+    to_erase: list[str]
+    """The commands that erase the sets from earlier generations and from an index."""
+
+
+@dataclass(frozen=True)
+class RolledBack(Result):
+    generation: int
+    restored: int
+
+
+@dataclass(frozen=True)
+class Freed(Result):
+    generation: int
+    kept: list[int]
+    spared: list[int]
+    """Further generations that stay because running jobs hold them."""
+    bytes_freed: int
+    segments_rewritten: int
+
+
+@dataclass(frozen=True)
+class Verified(Result):
+    kind: str
+    generations: list[int]

@@ -1,0 +1,151 @@
+"""One generation of a store: which sets it holds, what they are called and where their frames lie."""
+
+import unicodedata
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from distkernels.features import FeatureSet
+from distkernels.sets import Sets, digest, runs
+from distkernels.store.arrays import text_array
+from distkernels.store.groups import GroupWriter, State, StoredGroup
+from distkernels.store.selection import Selection, frame_digests
+from distkernels.store.set_table import SetTable
+
+SEGMENT_BYTES = 64 * 2**20
+
+
+class FrameRange(NamedTuple):
+    """Where one set's frames lie."""
+
+    segment: StoredGroup
+    start: int
+    size: int
+    digest: str
+
+
+class SetRecord(NamedTuple):
+    name: str
+    label: str | None
+    group: str | None
+    fingerprint: str
+    """Of the source's content, by which `ingest` knows that it need not decode it again."""
+    frames: FrameRange
+
+
+@dataclass(frozen=True, eq=False)
+class StoreManifest:
+    features: FeatureSet
+    widths: Mapping[str, int] = field(default_factory=dict)
+    records: Sequence[SetRecord] = ()
+    integer_labels: bool = False
+    tombstones: frozenset[str] = frozenset()
+    """`tombstone` of each name, and `label_tombstone` of each label, that `remove` took out."""
+    readings: Mapping[str, State] = field(default_factory=dict)
+    """By the digest of a source's URL, the options with which it was last read."""
+
+    @cached_property
+    def table(self) -> SetTable:
+        return SetTable(
+            [record.name for record in self.records],
+            [record.label for record in self.records],
+            [record.group for record in self.records],
+            [record.frames.digest for record in self.records],
+            self.integer_labels,
+        )
+
+    @cached_property
+    def selection(self) -> Selection:
+        homes: dict[StoredGroup, int] = {}
+        places = [
+            (homes.setdefault(frames.segment, len(homes)), frames.start, frames.size)
+            for *_, frames in self.records
+        ]
+        return Selection(self.widths, list(homes), *np.array(places, np.int64).reshape(-1, 3).T)
+
+    def moved_out_of(self, segments: Collection[StoredGroup], writer: GroupWriter) -> Self:
+        """The same sets, with the frames that lie in `segments` copied into new, full ones."""
+        moving = {r.fingerprint: i for i, r in enumerate(self.records) if r.frames.segment in segments}
+        prints, sets = list(moving), self.selection.take(np.array(list(moving.values()), np.int64))
+        moved: dict[str, FrameRange] = {}
+        for run in runs(sets.sizes * 4 * sum(self.widths.values()), SEGMENT_BYTES):
+            features = {feature: sets.take(run).load(feature) for feature in self.widths}
+            moved |= read_segment(write_segment(writer, digest(*prints[run]), features, prints[run]))[1]
+        return replace(
+            self, records=[r._replace(frames=moved.get(r.fingerprint, r.frames)) for r in self.records]
+        )
+
+    def write(self, writer: GroupWriter) -> StoredGroup:
+        selection = self.selection
+        state = {
+            "features": self.features.state(),
+            "widths": self.widths,
+            "roster": self.table.state(),
+            "fingerprints": text_array([record.fingerprint for record in self.records]),
+            "segments": selection.segments,
+            "places": np.stack([selection.homes, selection.starts, selection.sizes], axis=1),
+            "barred": text_array(sorted(self.tombstones)),
+            "readings": self.readings,
+        }
+        return writer.put("catalog", state)
+
+    @staticmethod
+    def readings_in(stored: StoredGroup) -> Mapping[str, State]:
+        return stored["readings"]
+
+    @classmethod
+    def load(cls, stored: StoredGroup) -> Self:
+        state = stored.state()
+        table, segments = SetTable.from_state(state["roster"]).composed(), state["segments"]
+        frames = (
+            FrameRange(segments[home], start, size, content)
+            for (home, start, size), content in zip(state["places"].tolist(), table.digests, strict=True)
+        )
+        records = list(map(SetRecord, table.names, table.labels, table.groups, state["fingerprints"], frames))
+        features = FeatureSet.from_state(state["features"])
+        tombstones = frozenset(state["barred"])
+        return cls(features, state["widths"], records, table.integer_labels, tombstones, state["readings"])
+
+
+def tombstone(name: str) -> str:
+    """What a store remembers of a removed set: enough to know its name again, but not the name."""
+    return digest("barred", name)
+
+
+def tombstones_of(name: str, spelling: str | None = None) -> set[str]:
+    """Those under which a set may have been removed. Format 1 kept names as their source spelled them."""
+    return set(map(tombstone, {name, spelling or name, unicodedata.normalize("NFD", name)}))
+
+
+def label_tombstone(label: str) -> str:
+    return digest("barred label", label)
+
+
+def write_segment(
+    writer: GroupWriter, key: str, features: Mapping[str, Sets], fingerprints: Sequence[str]
+) -> StoredGroup:
+    """Store sets' frames. A segment holds no names or labels, so that changing those leaves it as it is."""
+    contents = {
+        "offsets": next(iter(features.values())).offsets,
+        "widths": {feature: sets.width for feature, sets in features.items()},
+        "digests": text_array(frame_digests(features)),
+        "fingerprints": text_array(fingerprints),
+    }
+    return writer.put(key, {"_sets": contents} | {feature: sets.frames for feature, sets in features.items()})
+
+
+def frames_in(segment: StoredGroup) -> int:
+    return segment["_sets", "offsets"][-1]
+
+
+def read_segment(segment: StoredGroup) -> tuple[Mapping[str, int], dict[str, FrameRange]]:
+    """The width of each feature, and the sets by fingerprint."""
+    contents = segment["_sets"]
+    offsets = contents["offsets"].tolist()
+    return contents["widths"], {
+        fingerprint: FrameRange(segment, offsets[i], offsets[i + 1] - offsets[i], contents["digests"][i])
+        for i, fingerprint in enumerate(contents["fingerprints"])
+    }

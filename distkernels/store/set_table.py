@@ -1,0 +1,82 @@
+"""Who is who among g sets."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from distkernels.errors import InputError
+from distkernels.locations import Location
+from distkernels.sets import Indices, nfc
+from distkernels.store.arrays import text_array
+from distkernels.store.groups import State
+
+Label = str | int
+
+
+@dataclass(frozen=True)
+class SetTable:
+    names: Sequence[str]
+    labels: Sequence[str | None]
+    groups: Sequence[str | None]
+    digests: Sequence[str]
+    integer_labels: bool
+    """Whether the labels were given as integers, and go back to the user as such."""
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    @cached_property
+    def classes(self) -> list[Label]:
+        """The distinct labels, sorted."""
+        return sorted({self.typed(label) for label in self.labels if label is not None})
+
+    def take(self, positions: Indices) -> Self:
+        names, labels, groups, digests = (
+            [column[i] for i in positions] for column in (self.names, self.labels, self.groups, self.digests)
+        )
+        return type(self)(names, labels, groups, digests, self.integer_labels)  # type: ignore[arg-type]
+
+    def composed(self) -> Self:
+        """With its text in NFC, as format 1 did not keep it. Of two names that would be one, one stays as it is."""
+        names, taken = list(self.names), set(self.names)
+        for i, name in enumerate(names):
+            if nfc(name) not in taken:
+                names[i] = nfc(name)
+                taken.add(names[i])
+        labels, groups = ([text and nfc(text) for text in column] for column in (self.labels, self.groups))
+        return replace(self, names=names, labels=labels, groups=groups)
+
+    def typed(self, label: str) -> Label:
+        return int(label) if self.integer_labels else label
+
+    def class_codes(self, store: Location) -> Indices:
+        """(g,) each set's position in `classes`, for a store that is to serve as a gallery."""
+        self.require_sets(store)
+        if None in self.labels:
+            raise InputError(
+                f"Set '{self.names[self.labels.index(None)]}' in {store} has no label ({self.labels.count(None)} "
+                "in all have none); ingest a folder for each class, or give the labels with --labels."
+            )
+        codes = {str(label): code for code, label in enumerate(self.classes)}
+        return np.array([codes[str(label)] for label in self.labels])
+
+    def require_sets(self, store: Location) -> None:
+        if not self.names:
+            raise InputError(f"The store {store} is empty; ingest some sets first.")
+
+    def state(self) -> State:
+        return {
+            "names": text_array(self.names),
+            "labels": text_array([label or "" for label in self.labels]),
+            "groups": text_array([group or "" for group in self.groups]),
+            "digests": text_array(self.digests),
+            "integer_labels": self.integer_labels,
+        }
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        labels, groups = ([text or None for text in state[column]] for column in ("labels", "groups"))
+        return cls(state["names"], labels, groups, state["digests"], state["integer_labels"])
