@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from benchmarks.public import SOURCES, PublicData
-from distkernels.learn.known import KnownRule
+from distkernels.learn.calibration import KnownRule
 from distkernels.learn.options import FitOptions
 from distkernels.learn.pipeline import choose_landmarks, learn, train
 

@@ -97,11 +97,11 @@ def our_seconds(name: str, job: Job, dmk: Dmk, budget: float) -> float:
         return cpu_seconds(partial(dk.pairwise_kernels, *sides, kernel=name), budget)
 
     def run() -> None:
-        supplier = MemorySource(Selection.in_memory({VECTORS: Sets.from_arrays(job.sets)}))
-        kernels = unfitted_kernels(supplier.widths, POOL if name == "pool" else [name], Settings())
+        source = MemorySource(Selection.in_memory({VECTORS: Sets.from_arrays(job.sets)}))
+        kernels = unfitted_kernels(source.widths, POOL if name == "pool" else [name], Settings())
         kernels = [replace(each, kernel=dmk) if each.kernel.needs_fit else each for each in kernels]
         everyone = np.arange(len(job.sets))
-        supplier.matrices(kernels, everyone[-len(sides[0]) :], everyone[: len(job.gallery)], "")
+        source.matrices(kernels, everyone[-len(sides[0]) :], everyone[: len(job.gallery)], "")
 
     return cpu_seconds(run, budget)
 

@@ -40,7 +40,7 @@ from distkernels.progress import Progress
 from distkernels.results import DryRun, Freed, Info, Removed, RolledBack, Verified
 from distkernels.runtime.choice import choose_executor
 from distkernels.runtime.cluster import Scheduler
-from distkernels.runtime.context import Runtime
+from distkernels.runtime.executors import Runtime
 
 if TYPE_CHECKING:
     import distributed

@@ -18,14 +18,13 @@ from distkernels.features import FeatureSet
 from distkernels.index.landmarks import Landmarks
 from distkernels.index.predictor import Predictor
 from distkernels.kernels.match import Dmk
-from distkernels.learn.known import KnownRule
+from distkernels.learn.calibration import KnownRule
 from distkernels.learn.model import Scores
 from distkernels.learn.options import FitOptions, is_section
 from distkernels.learn.pipeline import check_gallery, fit_model
 from distkernels.matrices.memory import MemorySource
 from distkernels.readers.arrays import text_of
-from distkernels.runtime.context import Runtime
-from distkernels.runtime.executors import Threads
+from distkernels.runtime.executors import Runtime, Threads
 from distkernels.sets import Floats, Indices
 from distkernels.settings import Overrides, Scalar, Settings
 from distkernels.store.selection import Selection
@@ -59,10 +58,9 @@ class _SetClassifier(ClassifierMixin, BaseEstimator, ABC):
         values = {**own, **Settings.parse(self.settings).values}
         feature_set = FeatureSet.for_vectors()
         if self.features is not None or (sets and np.ndim(sets[0][:1]) > 2):
-            theirs = {
-                name: values.pop(name) for name in list(values) if not is_section(name.partition(".")[0])
-            }
-            feature_set = FeatureSet.for_pictures(self.features, Settings(theirs))
+            names = [name for name in values if not is_section(name.partition(".")[0])]
+            feature_settings = Settings({name: values.pop(name) for name in names})
+            feature_set = FeatureSet.for_pictures(self.features, feature_settings)
         seed = self.random_state
         options = FitOptions(
             method,

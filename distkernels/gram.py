@@ -22,10 +22,9 @@ from distkernels.matrices.memory import MemorySource
 from distkernels.matrices.plan import MAX_SIDE, Estimate, count_pairs
 from distkernels.matrices.requests import MatrixRequest, Plan, estimate, plain_request, sides
 from distkernels.matrices.stored import StoredSource
-from distkernels.matrices.tiles import Values
 from distkernels.results import DryRun, Gram
-from distkernels.runtime.context import Runtime
-from distkernels.sets import digest
+from distkernels.runtime.executors import Runtime
+from distkernels.sets import Values, digest
 from distkernels.settings import Overrides, Settings
 from distkernels.store import markers
 from distkernels.store.generations import VersionedStore
@@ -64,9 +63,8 @@ def gram(
         if index is not None:
             versions = VersionedStore.open(Location.of(index), "index")
             runtime.executor.require(versions.location)
-            return _unified(
-                runtime, store, rows, IndexManifest(inputs.enter_context(versions.reading()).manifest), output
-            )
+            manifest = IndexManifest(inputs.enter_context(versions.reading()).manifest)
+            return _unified(runtime, store, rows, manifest, output)
         columns = rows if against is None else inputs.enter_context(open_store(runtime, against))
         used = {feature for feature, _ in resolve(options.pool_names, columns.widths)}
         require_features(store, rows, columns.features, columns.widths, used)
@@ -112,9 +110,8 @@ def _kernels(
     if runtime.dry_run:
         return DryRun.of(estimate(kernels, rows.selection, others, runtime), runtime.executor.slots)
 
-    pool = Pool.fit(
-        MemorySource(columns.selection, runtime, digests), options.pool_names, settings, options.seed
-    )
+    gallery = MemorySource(columns.selection, runtime, digests)
+    pool = Pool.fit(gallery, options.pool_names, settings, options.seed)
     kernels, sample = list(pool.kernels), pool.sample
     scaling = "" if distances else digest(repr(settings.build("bandwidth", Bandwidth)), sample)
     shape = len(rows.table), len(columns.table)
@@ -134,13 +131,8 @@ def _kernels(
         if symmetric and len(sample) < shape[0] <= 7 * len(sample):
             source.matrices(scaled, np.arange(shape[0]), np.arange(shape[0]), "Computing distances")
         bandwidths = dict(zip(scaled, replace(pool, kernels=scaled).compare(source)[1], strict=True))
-        both = StoredSource(
-            rows.selection + columns.selection,
-            runtime,
-            [*rows.table.digests, *digests],
-            source.writer,
-            source.known,
-        )
+        all_sets, all_digests = rows.selection + columns.selection, [*rows.table.digests, *digests]
+        both = StoredSource(all_sets, runtime, all_digests, source.writer, source.known)
 
         def request_for(kernel: FeatureKernel) -> MatrixRequest:
             known = both.known_values(kernel, np.arange(shape[0]), shape[0] + np.arange(shape[1]))
@@ -148,9 +140,8 @@ def _kernels(
             grid, array, bandwidth = request.grid, arrays[kernel], bandwidths.get(kernel)
 
             def sink(i: int, j: int) -> _ChunkWriter:
-                return _ChunkWriter(
-                    array, grid.rows(i), grid.columns(j), symmetric and i != j, bandwidth, lease
-                )
+                mirrored = symmetric and i != j
+                return _ChunkWriter(array, grid.rows(i), grid.columns(j), mirrored, bandwidth, lease)
 
             request.sink = sink
             request.done = {at for at in grid.positions() if sink(*at).is_done(present[array.path])}
@@ -180,26 +171,19 @@ def _unified(
         require_features(store, rows, manifest.features, manifest.widths, predictor.features.names)
         shape, height = (len(sets), len(columns)), min(MAX_SIDE // 4, len(sets))
         array = GramArray(output.location, "unified", shape, (height, shape[1]), manifest.group.name)
-        strips = [slice(start, min(start + height, len(sets))) for start in range(0, len(sets), height)]
+        runs = [slice(start, min(start + height, len(sets))) for start in range(0, len(sets), height)]
         seconds = predictor.seconds(sets.sizes)
         if runtime.dry_run:
-            cost = predictor.estimate(seconds, len(strips)) + Estimate(storage_bytes=4 * math.prod(shape))
+            cost = predictor.estimate(seconds, len(runs)) + Estimate(storage_bytes=4 * math.prod(shape))
             return DryRun.of(cost, executor.slots)
         with output.writing([array], rows, columns) as (lease, present):
             executor.require(output.location)
-            strips = [
-                s
-                for s in strips
-                if not present[array.path].issuperset(array.chunks_of(s, slice(0, shape[1])))
-            ]
-            task, tasks = partial(_write_unified, load, array, lease), ((s, sets.take(s)) for s in strips)
-            for _ in executor.map(
-                task, tasks, "Computing kernels", [seconds[strip].sum() for strip in strips]
-            ):
+            written, across = present[array.path], slice(0, shape[1])
+            runs = [run for run in runs if not written.issuperset(array.chunks_of(run, across))]
+            task, tasks = partial(_write_unified, load, array, lease), ((run, sets.take(run)) for run in runs)
+            for _ in executor.map(task, tasks, "Computing kernels", [seconds[run].sum() for run in runs]):
                 pass
-    row_pairs, n_computed = (
-        shape[1] * len(predictor.model.learned.kernels),
-        sum(s.stop - s.start for s in strips),
-    )
+    row_pairs = shape[1] * len(predictor.model.learned.kernels)
+    n_computed = sum(run.stop - run.start for run in runs)
     pairs = n_computed * row_pairs, (len(sets) - n_computed) * row_pairs
     return Gram(*pairs, time.monotonic() - started, [array.path], list(shape))

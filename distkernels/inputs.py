@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from distkernels.errors import InputError
 from distkernels.features import FeatureSet
 from distkernels.locations import AnyPath, Location
-from distkernels.runtime.context import Runtime
+from distkernels.runtime.executors import Runtime
 from distkernels.store.generations import VersionedStore
 from distkernels.store.manifest import StoreManifest
 

@@ -12,7 +12,7 @@ from distkernels.learn.conditioning import as_kernel
 from distkernels.learn.draws import Sample
 from distkernels.learn.pool import Bandwidth, Pool, unfitted_kernels
 from distkernels.matrices.memory import MemorySource
-from distkernels.runtime.context import Runtime
+from distkernels.runtime.executors import Runtime
 from distkernels.sets import Sets
 from distkernels.settings import Scalar, Settings
 from distkernels.store.selection import Selection

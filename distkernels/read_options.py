@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from distkernels.errors import InputError
 from distkernels.locations import Location
+from distkernels.settings import flag
 
 FOLDER, TABLE, MATLAB = "a folder", "a CSV or Parquet table", "a MATLAB file"
 
@@ -85,7 +86,3 @@ class ReadOptions:
                 raise InputError(
                     f"{flag(option.name)} is for {only_for}, which this source is not; leave it out."
                 )
-
-
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")

@@ -15,7 +15,9 @@ from distkernels.errors import InputError
 
 T = TypeVar("T")
 Floats = NDArray[np.floating[Any]]
+Values = NDArray[np.float32]
 Indices = NDArray[np.int64]
+Mask = NDArray[np.bool_]
 
 MAX_FRAMES = 200_000
 """Frames in one set: nearly two hours of video at 30 a second."""
@@ -89,7 +91,7 @@ def check_shape(name: str, n_frames: int, width: int) -> None:
         )
 
 
-def as_frames(values: ArrayLike, name: str) -> NDArray[np.float32]:
+def as_frames(values: ArrayLike, name: str) -> Values:
     """One set as a valid (n frames, d features) float32 array."""
     array = _as_table(values, name)
     _check_values(array, name)
@@ -129,7 +131,7 @@ def _check_values(array: NDArray[Any], name: str) -> None:
 class Sets:
     """g sets of one width: set i is ``frames[offsets[i]:offsets[i + 1]]``."""
 
-    frames: NDArray[np.float32]
+    frames: Values
     """(N, d), C-contiguous."""
     offsets: Indices
     """(g + 1,), from 0 to N."""
@@ -162,7 +164,7 @@ class Sets:
         return cls(stacked, offsets)
 
     @classmethod
-    def stack(cls, sets: Sequence[NDArray[np.float32]]) -> Self:
+    def stack(cls, sets: Sequence[Values]) -> Self:
         """Stack arrays that are known to be valid."""
         return cls(np.ascontiguousarray(np.concatenate(sets)), offsets_of([len(frames) for frames in sets]))
 
@@ -178,10 +180,10 @@ class Sets:
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
-    def __getitem__(self, i: int) -> NDArray[np.float32]:
+    def __getitem__(self, i: int) -> Values:
         return self.frames[self.offsets[i] : self.offsets[i + 1]]
 
-    def __iter__(self) -> Iterator[NDArray[np.float32]]:
+    def __iter__(self) -> Iterator[Values]:
         return (self[i] for i in range(len(self)))
 
     def take(self, which: Indices | slice) -> Self:

@@ -46,6 +46,11 @@ def suggest(word: str, known: Iterable[str]) -> str:
     return f"did you mean '{close[0]}'?" if close else f"choose from {listed}."
 
 
+def flag(name: str) -> str:
+    """An option as the command line spells it."""
+    return "--" + name.replace("_", "-")
+
+
 def split_list(words: str | Iterable[str]) -> list[str]:
     """The distinct items of ``"a, b"`` or ``["a", "b"]``, in order."""
     items = words.split(",") if isinstance(words, str) else words

@@ -8,10 +8,11 @@ from typing import Annotated, Any
 from typer import Option
 
 from distkernels.read_options import ReadOptions
+from distkernels.settings import flag
 
 
 def _option(name: str, kind: Any, doc: str, metavar: str | None = None) -> Parameter:
-    option = Option("--" + name.replace("_", "-"), metavar=metavar, help=doc)
+    option = Option(flag(name), metavar=metavar, help=doc)
     default = False if kind is bool else None
     return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, option])
 

@@ -17,21 +17,21 @@ from distkernels.evaluation.named_methods import NamedMethods, method_names
 from distkernels.evaluation.plan import EvaluationPlan
 from distkernels.evaluation.result import Evaluation
 from distkernels.evaluation.runner import SplitResult, SplitRunner
-from distkernels.evaluation.splits import Protocol
+from distkernels.evaluation.splits import SplitProtocol
 from distkernels.evaluation.summary import Findings, MethodResult
 from distkernels.inputs import open_store
-from distkernels.learn.known import KnownRule
+from distkernels.learn.calibration import KnownRule
 from distkernels.learn.options import FitOptions
 from distkernels.learn.pool import resolve
 from distkernels.locations import AnyPath, Location
 from distkernels.matrices.memory import MemorySource
 from distkernels.progress import log
 from distkernels.results import DryRun
-from distkernels.runtime.context import Runtime
-from distkernels.settings import Overrides, Settings, split_list
+from distkernels.runtime.executors import Runtime
+from distkernels.settings import Overrides, Settings, flag, split_list
 
 _ALONE = " alone"
-"""Follows a kernel's name, for the classifier on it that a report shows beside its weight."""
+"""The suffix of a method that uses one kernel, whose accuracy a report shows beside that kernel's weight."""
 
 
 def evaluate(
@@ -63,7 +63,7 @@ def evaluate(
 ) -> Evaluation | DryRun:
     """Fit each method on the gallery of each split, and judge it on the split's probes.
 
-    The ways to split are those of `Protocol`; or the whole store is the gallery for the store `probes`.
+    The ways to split are those of `SplitProtocol`; or the whole store is the gallery for the store `probes`.
     `report` is an HTML file to write, `output` a CSV file of the figures, `splits_output` one of the splits.
     """
     start, overrides = time.perf_counter(), Settings.parse(settings)
@@ -72,8 +72,8 @@ def evaluate(
     def lap(stage: str) -> None:
         stages[stage] = time.perf_counter() - start - sum(stages.values())
 
-    protocol = Protocol(gallery_per_class, gallery_fraction, folds, leave_one_out, repeats, open_set)
-    if probes is not None and protocol not in (Protocol(), Protocol(repeats=1)):
+    protocol = SplitProtocol(gallery_per_class, gallery_fraction, folds, leave_one_out, repeats, open_set)
+    if probes is not None and protocol not in (SplitProtocol(), SplitProtocol(repeats=1)):
         raise InputError(
             "--probes makes the whole store the gallery; drop it, or the options that split the store."
         )
@@ -91,22 +91,19 @@ def evaluate(
     options |= {"method": method, "features": features, **fitting, **vars(rule), "seed": seed, **vars(files)}
 
     with ExitStack() as stack:
-        stores = [
-            (Location.of(path), stack.enter_context(open_store(runtime, path)))
-            for path in (store, probes)
-            if path
-        ]
+        paths = [Location.of(path) for path in (store, probes) if path]
+        stores = [(path, stack.enter_context(open_store(runtime, path))) for path in paths]
         data = EvaluationData.of(stores, features, seed if shuffle_labels else None)
         splits = [data.fixed_split()] if probes is not None else protocol.splits(data.population, seed)
         alone = _own_kernels(methods, data.selection.widths) if report else []
-        judged = methods | {name + _ALONE: named.alone(name, calibrate=False) for name in alone}
+        all_methods = methods | {name + _ALONE: named.alone(name, calibrate=False) for name in alone}
         runner = SplitRunner(
             data.selection,
             data.population,
-            judged,
-            optional=judged.keys() - split_list(method),
+            all_methods,
+            optional=all_methods.keys() - split_list(method),
             pictured=list(methods) if report else [],
-            fit_options=named.fit_options,
+            options=named.options,
             shared=(),
             device=runtime.device,
         )
@@ -126,7 +123,7 @@ def evaluate(
         source.matrices(shared_kernels, sets, sets, "Comparing all sets")
         lap("Distances for all splits")
         with _without_repeats():
-            results = list(_judge(plan, replace(runner, shared=source.known)))
+            results = list(_run_splits(plan, replace(runner, shared=source.known)))
         lap("Fitting and classifying")
         findings, failures = _findings(data, results, list(methods), alone)
         for failure in failures:
@@ -157,7 +154,7 @@ def _own_kernels(methods: Mapping[str, Method], features: Iterable[str]) -> list
     return [f"{feature}/{kernel}" for feature, kernel in resolve(names, features)]
 
 
-def _judge(plan: EvaluationPlan, runner: SplitRunner) -> Iterator[SplitResult]:
+def _run_splits(plan: EvaluationPlan, runner: SplitRunner) -> Iterator[SplitResult]:
     tasks = list(enumerate(plan.splits))
     if plan.as_tasks:
         seconds = [plan.one_split.seconds] * len(tasks)
@@ -165,12 +162,12 @@ def _judge(plan: EvaluationPlan, runner: SplitRunner) -> Iterator[SplitResult]:
     else:
         for number, split in tasks:
             log.info("Split %d of %d", number + 1, len(tasks))
-            yield runner.judge(number, split, plan.runtime)
+            yield runner.run(number, split, plan.runtime)
 
 
 @contextmanager
 def _without_repeats() -> Iterator[None]:
-    """Every split would give the same warnings."""
+    """Log each message once, since every split would give the same warnings."""
     seen: Counter[str] = Counter()
 
     def is_new(record: logging.LogRecord) -> bool:
@@ -212,7 +209,7 @@ def _command(store: Location, options: Mapping[str, Any], settings: Settings) ->
     words = ["distkernels", "evaluate", str(store)]
     for name, value in options.items():
         if value != (evaluate.__kwdefaults__ or {})[name]:
-            words.append("--" + name.replace("_", "-"))
+            words.append(flag(name))
             if value is not True:
                 words.append(",".join(value) if isinstance(value, list | tuple) else str(value))
     for name, value in settings.values.items():

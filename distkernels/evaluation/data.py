@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from distkernels.errors import InputError
-from distkernels.evaluation.splits import Population, Protocol, Split
+from distkernels.evaluation.splits import Population, Split, SplitProtocol
 from distkernels.features import FeatureSet
 from distkernels.features.pixels import Pixels
 from distkernels.inputs import require_features
+from distkernels.learn.pipeline import check_classes
 from distkernels.locations import Location
 from distkernels.settings import split_list
 from distkernels.store.manifest import StoreManifest
@@ -75,16 +76,15 @@ class EvaluationData:
     def fixed_split(self) -> Split:
         """The first store against the second."""
         stored = np.arange(len(self.selection)) < self.n_stored
-        if not np.ptp(self.population.classes[stored]):
-            raise InputError("The gallery has only one class; give it sets of at least two classes.")
+        check_classes(self.population.classes[stored])
         if not np.isin(self.population.classes[~stored], self.population.classes[stored]).any():
             raise InputError(
                 "No probe has a label of the gallery; give both stores the same labels for a class."
             )
         return self.population.split(stored, ~stored)
 
-    def notes(self, splits: Sequence[Split], protocol: Protocol) -> list[str]:
-        """Where the splits are not quite what their options say, or flatter the methods."""
+    def notes(self, splits: Sequence[Split], protocol: SplitProtocol) -> list[str]:
+        """Warnings about splits that differ from what was asked for, or that inflate the figures."""
         classes, units, first = self.population.classes, self.population.units, splits[0]
         sizes = np.bincount(classes[first.gallery])
         strangers = max(
@@ -120,9 +120,8 @@ class EvaluationData:
         for i in sets:
             frames = pictures.take(np.array([i])).load("pixels").frames
             spread = np.unique(np.linspace(0, len(frames) - 1, _THUMBNAIL_FRAMES).astype(int))
-            found[i] = np.rint(255 * np.hstack(frames[spread].reshape(-1, *shape)).clip(0, 1)).astype(
-                np.uint8
-            )
+            joined = np.hstack(frames[spread].reshape(-1, *shape))
+            found[i] = np.rint(255 * joined.clip(0, 1)).astype(np.uint8)
         return found
 
 

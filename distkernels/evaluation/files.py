@@ -26,9 +26,8 @@ class OutputFiles:
     def of(cls, *paths: AnyPath | None) -> Self:
         """Refuses, before any work, a path that holds anything but an earlier file of the same kind."""
         locations = [None if path is None else Location.of(path) for path in paths]
-        for location, beginning in zip(
-            locations, (BEGINNING, "method,accuracy,std,", "split,side,set,"), strict=True
-        ):
+        beginnings = BEGINNING, "method,accuracy,std,", "split,side,set,"
+        for location, beginning in zip(locations, beginnings, strict=True):
             if location and locations.count(location) > 1:
                 raise InputError(f"{location} is named for two outputs; give each its own path.")
             if location:
@@ -56,11 +55,7 @@ def _split_rows(findings: Findings, splits: Sequence[Split], groups: Sequence[st
         sides = ["gallery"] * len(split.gallery) + np.where(enrolled, "probe", "stranger").tolist()
         for i, side in zip(np.concatenate([split.gallery, split.probes]).tolist(), sides, strict=True):
             row = {"split": number, "side": side, "set": findings.names[i]}
-            yield (
-                row
-                | {"label": findings.labels[findings.classes[i]], "group": groups[i]}
-                | {
-                    name: None if side == "gallery" else findings.labels[next(given)]
-                    for name, given in predictions.items()
-                }
-            )
+            row |= {"label": findings.labels[findings.classes[i]], "group": groups[i]}
+            for name, given in predictions.items():
+                row[name] = None if side == "gallery" else findings.labels[next(given)]
+            yield row

@@ -7,7 +7,7 @@ from typing import Protocol
 
 from distkernels.evaluation.metrics import Answers
 from distkernels.index.cost import learning_seconds
-from distkernels.learn.known import DEFAULT_RULE, KnownRule
+from distkernels.learn.calibration import DEFAULT_RULE, KnownRule
 from distkernels.learn.model import Model
 from distkernels.learn.options import FitOptions
 from distkernels.learn.pipeline import Groups, check_gallery, fit_model
@@ -19,7 +19,7 @@ from distkernels.settings import Scalar
 
 @dataclass(frozen=True, eq=False)
 class Gallery:
-    """All that a method is given to fit on. Its supplier holds no probe."""
+    """All that a method is given to fit on. Its source holds no probe."""
 
     source: KernelSource
     labels: Indices
@@ -86,7 +86,7 @@ class Method(ABC):
 
 @dataclass(frozen=True, kw_only=True)
 class Pipeline(Method):
-    """What `fit` and `classify` would do."""
+    """The model that `fit` would make."""
 
     options: FitOptions
     calibrate: bool = True
@@ -102,18 +102,10 @@ class Pipeline(Method):
         check_gallery(labels, self.options)
 
     def fit(self, gallery: Gallery, kernels: Sequence[FeatureKernel]) -> FittedMethod:
-        model = fit_model(
-            gallery.source,
-            gallery.labels,
-            self.options,
-            gallery.groups,
-            self.calibrate,
-            replace(gallery.pool, kernels=kernels),
-        )
-        weights = model.learned.pool if self.learns_weights else {}
-        return _FittedPipeline(
-            model, model.learned.kernels, model.landmarks, weights, model.threshold(self.rule)
-        )
+        pool = replace(gallery.pool, kernels=kernels)
+        model = fit_model(gallery.source, gallery.labels, self.options, gallery.groups, self.calibrate, pool)
+        weights, threshold = model.learned.pool if self.learns_weights else {}, model.threshold(self.rule)
+        return _FittedPipeline(model, model.learned.kernels, model.landmarks, weights, threshold)
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,9 +6,8 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from distkernels.sets import Floats, Indices
+from distkernels.sets import Floats, Indices, Mask
 
 Z_95 = 1.959964
 THINNING = 0.01
@@ -17,14 +16,14 @@ THINNING = 0.01
 
 @dataclass(frozen=True, eq=False)
 class Answers:
-    """What a method says of p probes, against g gallery sets of c classes. Higher scores are closer."""
+    """A method's scores for p probes, against g gallery sets of c classes. Higher scores are closer."""
 
     class_scores: Floats
     """(p, c)"""
     set_scores: Floats
     """(p, g)"""
     confidence: Floats | None = None
-    known: NDArray[np.bool_] | None = None
+    known: Mask | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,15 +152,13 @@ def _number(value: float | np.floating[Any]) -> float | None:
     return None if np.isnan(value) else float(value)
 
 
-def average_precision(scores: Floats, relevant: NDArray[np.bool_]) -> Floats:
+def average_precision(scores: Floats, relevant: Mask) -> Floats:
     """(p,) the mean, over a row's relevant items, of the precision among those that score as high."""
     found = np.zeros(len(scores))
-    for i, ordered in enumerate(np.sort(scores, axis=1)):
+    for i, row in enumerate(np.sort(scores, axis=1)):
         hits = np.sort(scores[i, relevant[i]])
         if len(hits):
-            found[i] = np.mean(
-                (len(hits) - hits.searchsorted(hits)) / (len(ordered) - ordered.searchsorted(hits))
-            )
+            found[i] = np.mean((len(hits) - hits.searchsorted(hits)) / (len(row) - row.searchsorted(hits)))
     return found
 
 

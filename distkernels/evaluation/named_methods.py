@@ -10,18 +10,18 @@ from distkernels.evaluation.baselines.methods import DiscriminantMethod, Multipl
 from distkernels.evaluation.baselines.mkldr import Mkldr
 from distkernels.evaluation.method import Method, Pipeline
 from distkernels.kernels import KERNELS
-from distkernels.learn.known import DEFAULT_RULE, KnownRule
+from distkernels.learn.calibration import DEFAULT_RULE, KnownRule
 from distkernels.learn.options import METHODS, FitOptions, sections
 from distkernels.learn.pool import DISTANCES
 from distkernels.settings import Settings, split_list, suggest
 
 SECTIONS = {"mkldr": Mkldr, "cdl": Cdl, "gda": Gda}
-"""The settings of the comparison methods."""
+"""The settings of the baselines."""
 
 _NEAREST = {"ahisd": ("affine",), "chisd": ("chisd", "mean"), "sanp": ("sanp",), "mmd": ("manifold",)}
 _NAMED = [*METHODS, "mkldr", "smk", "smk3", *_NEAREST, "cdl", "gda"]
 _ALONE = "-kernel"
-"""Follows the name of a kernel by itself, where a method has that name too."""
+"""The suffix that names a single kernel as a method, where a baseline has the kernel's plain name."""
 
 ALL = [*_NAMED, *(name + _ALONE * (name in _NAMED) for name in DISTANCES)]
 
@@ -38,47 +38,42 @@ def method_names(words: str | Iterable[str]) -> list[str]:
 class NamedMethods:
     """Makes methods that share the user's options."""
 
-    fit_options: FitOptions
+    options: FitOptions
     settings: Settings
     rule: KnownRule
 
     @classmethod
-    def of(cls, settings: Settings, rule: KnownRule, **options: Any) -> "NamedMethods":
-        """`options` are those of a `FitOptions`."""
+    def of(cls, settings: Settings, rule: KnownRule, **fitting: Any) -> "NamedMethods":
+        """`fitting` holds the fields of a `FitOptions`."""
         if settings.values:
             settings.check(sections() | SECTIONS)
         core = {
             name: value for name, value in settings.values.items() if name.partition(".")[0] not in SECTIONS
         }
-        return cls(FitOptions(settings=Settings(core), **options), settings, rule)
+        return cls(FitOptions(settings=Settings(core), **fitting), settings, rule)
 
     def __getitem__(self, name: str) -> Method:
         if name in METHODS:
-            fit_options = replace(self.fit_options, method=name)
+            options = replace(self.options, method=name)
+            learns = name != "average"
             return Pipeline(
-                kernel_names=fit_options.pool_names,
-                learns_weights=name != "average",
-                options=fit_options,
-                rule=self.rule,
+                kernel_names=options.pool_names, learns_weights=learns, options=options, rule=self.rule
             )
         if name in _NEAREST:
             return Nearest(kernel_names=_NEAREST[name])
         match name:
             case "mkldr":
-                pool = tuple(self.fit_options.kernels or DISTANCES)
-                return MultipleKernels(
-                    kernel_names=pool, learns_weights=True, solver=self.settings.build(name, Mkldr)
-                )
+                pool, mkldr = tuple(self.options.kernels or DISTANCES), self.settings.build(name, Mkldr)
+                return MultipleKernels(kernel_names=pool, learns_weights=True, solver=mkldr)
             case "cdl":
                 unscaled = {"normalize": False, "relative": True}
-                solver = self.settings.build(name, Cdl)
+                cdl = self.settings.build(name, Cdl)
                 return DiscriminantMethod(
-                    kernel_names=("logeuclid",), changes=unscaled, solver=solver, scale=0.5
+                    kernel_names=("logeuclid",), changes=unscaled, solver=cdl, scale=0.5
                 )
             case "gda":
-                return DiscriminantMethod(
-                    kernel_names=("subspace",), solver=self.settings.build(name, Gda), scale=1
-                )
+                gda = self.settings.build(name, Gda)
+                return DiscriminantMethod(kernel_names=("subspace",), solver=gda, scale=1)
             case "smk3":
                 return replace(self.alone("smk"), changes={"power": 3})
         kernel = name.removesuffix(_ALONE)
@@ -89,6 +84,6 @@ class NamedMethods:
 
     def alone(self, kernel: str, calibrate: bool = True) -> Pipeline:
         """The classifier on one kernel: of one feature, or with equal weights over all."""
-        fit_options = replace(self.fit_options, method="average", kernels=[kernel], max_kernels=None)
+        options = replace(self.options, method="average", kernels=[kernel], max_kernels=None)
         rule = self.rule if calibrate else DEFAULT_RULE
-        return Pipeline(kernel_names=(kernel,), options=fit_options, calibrate=calibrate, rule=rule)
+        return Pipeline(kernel_names=(kernel,), options=options, calibrate=calibrate, rule=rule)

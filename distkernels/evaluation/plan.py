@@ -17,8 +17,7 @@ from distkernels.learn.source import FeatureKernel
 from distkernels.matrices.plan import PROCESS_BYTES, Estimate
 from distkernels.matrices.requests import estimate
 from distkernels.parts import SetParts
-from distkernels.runtime.context import Runtime
-from distkernels.runtime.executors import Threads
+from distkernels.runtime.executors import Runtime, Threads
 
 MAX_SHARED_BYTES = 2**30
 """Each worker holds the shared values. Past this, or an eighth of its memory, each split computes what it needs."""
@@ -45,7 +44,7 @@ class EvaluationPlan:
     def _pools(self) -> dict[str, list[FeatureKernel]]:
         """Each method's kernels, before they are fitted."""
         runner = self.runner
-        pool = unfitted_kernels(runner.selection.widths, runner.kernel_names, runner.fit_options.settings)
+        pool = unfitted_kernels(runner.selection.widths, runner.kernel_names, runner.options.settings)
         return {name: method.planned(pool) for name, method in runner.methods.items()}
 
     @cached_property
@@ -54,7 +53,7 @@ class EvaluationPlan:
 
     @cached_property
     def _n_sample(self) -> int:
-        return min(len(self.largest.gallery), self.runner.fit_options.settings.build("sample", Sample).sets)
+        return min(len(self.largest.gallery), self.runner.options.settings.build("sample", Sample).sets)
 
     @cached_property
     def shared(self) -> tuple[list[FeatureKernel], SetParts]:
@@ -63,7 +62,7 @@ class EvaluationPlan:
         The halves of sets that are alone in their class in some gallery are among them, where they fit.
         """
         runner, n_sets = self.runner, len(self.runner.selection)
-        widest = runner.fit_options.settings.build("projection", Projection).width
+        widest = runner.options.settings.build("projection", Projection).width
         kernels = [
             each
             for each in self._kernels
@@ -73,18 +72,14 @@ class EvaluationPlan:
         for split in self.splits:
             alone = split.gallery[class_sizes(runner.population.classes[split.gallery]) == 1]
             used[split.gallery] = used[split.probes] = halved[alone] = True
-            pairs_apart += (len(split.gallery) + 2 * len(alone)) ** 2 / 2 + len(split.gallery) * len(
-                split.probes
-            )
+            g = len(split.gallery)
+            pairs_apart += (g + 2 * len(alone)) ** 2 / 2 + g * len(split.probes)
         halved &= runner.selection.sizes > 1
         room = min(MAX_SHARED_BYTES, self.runtime.executor.memory_bytes / 8)
         whole = SetParts.of(np.flatnonzero(used))
         for sets in (whole + SetParts.halves(np.flatnonzero(halved)), whole):
-            if (
-                len(self.splits) > 1
-                and len(sets) ** 2 / 2 <= pairs_apart
-                and 4 * len(sets) ** 2 * len(kernels) <= room
-            ):
+            saves_work = len(self.splits) > 1 and len(sets) ** 2 / 2 <= pairs_apart
+            if saves_work and 4 * len(sets) ** 2 * len(kernels) <= room:
                 return kernels, sets
         return [], SetParts.of(np.empty(0, np.int64))
 
@@ -94,11 +89,11 @@ class EvaluationPlan:
 
         That is every kernel for the gallery and a block of probes, and float64 copies to learn, fit and score.
         """
-        g, fit_options = len(self.largest.gallery), self.runner.fit_options
+        g, options = len(self.largest.gallery), self.runner.options
         widths: dict[str, int] = {}
         for name, pool in self._pools.items():
             method = self.runner.methods[name]
-            for each in pool[: fit_options.max_kernels if method.learns_weights else None]:
+            for each in pool[: options.max_kernels if method.learns_weights else None]:
                 widths[each.key] = max(widths.get(each.key, 0), method.n_landmarks(g))
         rows = g + min(len(self.largest.probes), BLOCK_PAIRS / g)
         working = 48.0 * max(min(max(widths.values()), MAX_GALLERY) ** 2, (rows - g) * g)
@@ -146,11 +141,8 @@ class EvaluationPlan:
 
     def estimate(self) -> Estimate:
         kernels, sets = self.shared
-        shared, one, n = (
-            estimate(kernels, self.runner.selection.take(sets), None, self.runtime),
-            self.one_split,
-            len(self.splits),
-        )
+        shared = estimate(kernels, self.runner.selection.take(sets), None, self.runtime)
+        one, n = self.one_split, len(self.splits)
         held = shared.storage_bytes + self.split_bytes
         splits = Estimate(
             pairs=n * one.pairs,

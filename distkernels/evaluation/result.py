@@ -8,7 +8,7 @@ from distkernels.results import Result, Row
 
 @dataclass(frozen=True)
 class Evaluation(Result):
-    """`methods` has the public fields of `learn.evaluation.summary.MethodResult` for each method."""
+    """`methods` has the public fields of `summary.MethodResult` for each method."""
 
     methods: dict[str, dict[str, Any]]
     kernels: dict[str, float | None]

@@ -15,8 +15,7 @@ from distkernels.evaluation.summary import KernelPicture, Outcome
 from distkernels.learn.options import FitOptions
 from distkernels.learn.pool import Pool
 from distkernels.matrices.memory import MemoryMatrix, MemorySource
-from distkernels.runtime.context import Runtime
-from distkernels.runtime.executors import Threads
+from distkernels.runtime.executors import Runtime, Threads
 from distkernels.sets import Floats, Indices
 from distkernels.store.selection import Selection
 
@@ -27,7 +26,7 @@ _PICTURED_CLASSES, _PICTURED_SETS = 20, 10
 
 @dataclass
 class SplitResult:
-    """What came of one split."""
+    """The outcome of each method on one split."""
 
     outcomes: dict[str, Outcome] = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)
@@ -37,7 +36,7 @@ class SplitResult:
 
 @dataclass(frozen=True, eq=False)
 class SplitRunner:
-    """What all splits have in common. As a task's function, it goes to each worker once."""
+    """Fits and scores the methods on any split. It is sent to each worker once."""
 
     selection: Selection
     population: Population
@@ -46,7 +45,7 @@ class SplitRunner:
     """Methods that the user did not name, and whose failure therefore stops nothing."""
     pictured: Collection[str]
     """Methods whose kernel on the first split is kept for a picture."""
-    fit_options: FitOptions
+    options: FitOptions
     shared: Sequence[MemoryMatrix]
     """Values that depend on no gallery, and so serve every split."""
     device: str
@@ -56,13 +55,13 @@ class SplitRunner:
         return [name for method in self.methods.values() for name in method.kernel_names]
 
     def __call__(self, task: tuple[int, Split]) -> SplitResult:
-        return self.judge(*task, Runtime(Threads(1), self.device))
+        return self.run(*task, Runtime(Threads(1), self.device))
 
-    def judge(self, number: int, split: Split, runtime: Runtime) -> SplitResult:
+    def run(self, number: int, split: Split, runtime: Runtime) -> SplitResult:
         """Fit on the gallery alone, then score the probes in blocks. `runtime` computes what is not shared."""
         result, seconds = SplitResult(), dict.fromkeys(self.methods, 0.0)
-        everyone = self._source(runtime)
-        gallery = self._gallery(everyone.subset(split.gallery), split.gallery)
+        source = self._source(runtime)
+        gallery = self._gallery(source.subset(split.gallery), split.gallery)
         fitted: dict[str, FittedMethod] = {}
         for name, method in self.methods.items():
             try:
@@ -73,23 +72,23 @@ class SplitRunner:
                 if name not in self.optional:
                     raise InputError(result.failures[name]) from None
         pictures = {
-            name: self._picture(everyone, split, fitted[name])
+            name: self._picture(source, split, fitted[name])
             for name in fitted
             if number == 0 and name in self.pictured
         }
-        result.pairs_computed = everyone.pairs.computed
+        result.pairs_computed = source.pairs.computed
 
         trials: dict[str, list[Trials]] = {name: [] for name in fitted}
         step = max(1, BLOCK_PAIRS // len(split.gallery))
         for probes in np.split(split.probes, range(step, len(split.probes), step)):
-            everyone = self._source(runtime)  # a new one, so that the last block's values are freed
+            source = self._source(runtime)  # a new one, so that the last block's values are freed
             for name, model in fitted.items():
                 with _timed(seconds, name):
-                    answers = model.answer(_raw(everyone, model, probes, split))
+                    answers = model.answer(_raw(source, model, probes, split))
                 trials[name].append(
                     Trials.of(answers, self.population.classes, number, split.gallery, probes)
                 )
-            result.pairs_computed += everyone.pairs.computed
+            result.pairs_computed += source.pairs.computed
         for name, model in fitted.items():
             result.outcomes[name] = Outcome(
                 Trials.join(trials[name]), dict(model.weights), seconds[name], pictures.get(name)
@@ -101,10 +100,10 @@ class SplitRunner:
 
     def _gallery(self, source: MemorySource, sets: Indices) -> Gallery:
         labels = np.unique(self.population.classes[sets], return_inverse=True)[1]
-        pool = Pool.fit(source, self.kernel_names, self.fit_options.settings, self.fit_options.seed, labels)
+        pool = Pool.fit(source, self.kernel_names, self.options.settings, self.options.seed, labels)
         return Gallery(source, labels, [self.population.groups[i] for i in sets], pool)
 
-    def _picture(self, everyone: MemorySource, split: Split, model: FittedMethod) -> KernelPicture:
+    def _picture(self, source: MemorySource, split: Split, model: FittedMethod) -> KernelPicture:
         """A few sets of each of a few classes, spread evenly over all classes."""
         classes, landmarks = self.population.classes, split.gallery[model.landmarks]
         present = np.unique(classes[landmarks])
@@ -117,13 +116,12 @@ class SplitRunner:
 
         columns = few(landmarks)
         rows = np.concatenate([landmarks[columns], split.probes[few(split.probes)]])
-        return KernelPicture(
-            model.closeness(_raw(everyone, model, rows, split))[:, columns], rows, landmarks[columns]
-        )
+        values = model.closeness(_raw(source, model, rows, split))[:, columns]
+        return KernelPicture(values, rows, landmarks[columns])
 
 
-def _raw(everyone: MemorySource, model: FittedMethod, sets: Indices, split: Split) -> Sequence[Floats]:
-    return everyone.matrices(model.kernels, sets, split.gallery[model.landmarks], "Comparing probes")
+def _raw(source: MemorySource, model: FittedMethod, sets: Indices, split: Split) -> Sequence[Floats]:
+    return source.matrices(model.kernels, sets, split.gallery[model.landmarks], "Comparing probes")
 
 
 @contextmanager

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
 from distkernels.errors import InputError
-from distkernels.sets import Indices
+from distkernels.sets import Indices, Mask
+from distkernels.settings import flag
 
 DEFAULT_FRACTION = 0.5
 DEFAULT_REPEATS = 10
@@ -61,23 +61,21 @@ class Population:
     def contents(self) -> list[Counter[int]]:
         """For each unit, how many sets it has of each class."""
         found: list[Counter[int]] = [Counter() for _ in range(self.units.max() + 1)]
-        for unit, code in zip(
-            self.units[self.order].tolist(), self.classes[self.order].tolist(), strict=True
-        ):
-            found[unit][code] += 1
+        for i in self.order:
+            found[self.units[i]][int(self.classes[i])] += 1
         return found
 
     @cached_property
-    def divisible(self) -> NDArray[np.bool_]:
+    def divisible(self) -> Mask:
         """(c,) whether a class has several units, and so can be on both sides."""
         return np.bincount([code for content in self.contents for code in content]) > 1
 
-    def split(self, gallery: NDArray[np.bool_], probes: NDArray[np.bool_]) -> Split:
+    def split(self, gallery: Mask, probes: Mask) -> Split:
         return Split(self.order[gallery[self.order]], self.order[probes[self.order]])
 
 
 @dataclass(frozen=True)
-class Protocol:
+class SplitProtocol:
     """How to split. At most one of the first four is given; with none, half of each class is enrolled."""
 
     gallery_per_class: int | None = None
@@ -92,13 +90,13 @@ class Protocol:
         for name, least in [("gallery_per_class", 1), ("folds", 2), ("repeats", 1)]:
             value = getattr(self, name)
             if value is not None and not (isinstance(value, int | np.integer) and value >= least):
-                raise InputError(f"{_option(name)} must be a whole number from {least} up, not {value!r}.")
+                raise InputError(f"{flag(name)} must be a whole number from {least} up, not {value!r}.")
         for name in ["gallery_fraction", "open_set"]:
             value = getattr(self, name)
             if value is not None and not (isinstance(value, int | float) and 0 < value < 1):
-                raise InputError(f"{_option(name)} must be a share between 0 and 1, not {value!r}.")
+                raise InputError(f"{flag(name)} must be a share between 0 and 1, not {value!r}.")
         ways = ["gallery_per_class", "gallery_fraction", "folds", "leave_one_out"]
-        given = [_option(name) for name in ways if getattr(self, name)]
+        given = [flag(name) for name in ways if getattr(self, name)]
         if len(given) > 1:
             raise InputError(f"{' and '.join(given)} are different ways to split; give one of them.")
         if self.leave_one_out and self.repeats not in (None, 1):
@@ -144,13 +142,9 @@ class Protocol:
         if len(sizes) < 2:
             raise InputError("All sets have the same label; evaluating needs at least two classes.")
         if not population.divisible.any():
-            cause = (
-                "each class has one set"
-                if sizes.max() == 1
-                else "each class is one group, or copies of one set"
-            )
+            cause = "has one set" if sizes.max() == 1 else "is one group, or copies of one set"
             raise InputError(
-                f"Nothing can be held out: {cause}. Give classes several sets that can be told apart, "
+                f"Nothing can be held out: each class {cause}. Give classes several sets that can be told apart, "
                 "or name other sets with --probes."
             )
         if self.gallery_per_class and self.gallery_per_class >= sizes.max():
@@ -171,7 +165,7 @@ class Protocol:
                 "use a few --folds, or fewer --repeats."
             )
 
-    def _enrolled(self, population: Population, rng: np.random.Generator) -> NDArray[np.bool_]:
+    def _enrolled(self, population: Population, rng: np.random.Generator) -> Mask:
         """(c,) the classes that are not left out."""
         n_classes = len(population.divisible)
         n_out = max(1, round(self.open_set * n_classes)) if self.open_set else 0
@@ -182,9 +176,7 @@ class Protocol:
             )
         return rng.permutation(n_classes) >= n_out
 
-    def _sides(
-        self, population: Population, rng: np.random.Generator
-    ) -> Iterator[tuple[NDArray[np.bool_], NDArray[np.bool_]]]:
+    def _sides(self, population: Population, rng: np.random.Generator) -> Iterator[tuple[Mask, Mask]]:
         """Which sets are in the gallery and which are probes, for each split of one round."""
         if self.folds or self.leave_one_out:
             folds = _deal(population, self.folds, rng)[population.units]
@@ -198,10 +190,6 @@ class Protocol:
             yield _trim(population, side, quotas, rng) if self.gallery_per_class else side, ~side
 
 
-def _option(name: str) -> str:
-    return "--" + name.replace("_", "-")
-
-
 def _testable(population: Population) -> Indices:
     """The units with a class that some other unit has too. The others stay in the gallery."""
     return np.unique(population.units[population.divisible[population.classes]])
@@ -210,15 +198,14 @@ def _testable(population: Population) -> Indices:
 def _deal(population: Population, n_folds: int | None, rng: np.random.Generator) -> Indices:
     """Each unit's fold, or −1. Units are dealt out class by class, so that folds are stratified."""
     units = rng.permutation(_testable(population))
-    units = units[
-        np.argsort([population.contents[unit].most_common(1)[0][0] for unit in units], kind="stable")
-    ]
+    classes = [population.contents[unit].most_common(1)[0][0] for unit in units]
+    units = units[np.argsort(classes, kind="stable")]
     folds = np.full(len(population.contents), -1)
     folds[units] = np.arange(len(units)) % (n_folds or len(units))
     return folds
 
 
-def _draw(population: Population, quotas: Indices, rng: np.random.Generator) -> NDArray[np.bool_]:
+def _draw(population: Population, quotas: Indices, rng: np.random.Generator) -> Mask:
     """Which units are on the gallery's side.
 
     In random order, a unit is taken if one of its classes is short of its quota, unless that takes some
@@ -246,9 +233,7 @@ def _draw(population: Population, quotas: Indices, rng: np.random.Generator) -> 
     return taken
 
 
-def _trim(
-    population: Population, side: NDArray[np.bool_], quotas: Indices, rng: np.random.Generator
-) -> NDArray[np.bool_]:
+def _trim(population: Population, side: Mask, quotas: Indices, rng: np.random.Generator) -> Mask:
     """At most its quota of each class, where whole groups brought more."""
     sets = rng.permutation(population.order[side[population.order]])
     sets = sets[np.argsort(population.classes[sets], kind="stable")]

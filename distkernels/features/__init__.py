@@ -6,13 +6,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from distkernels.errors import InputError
 from distkernels.features.base import Feature, FeatureError, View
 from distkernels.features.embedding import Embedding
 from distkernels.plugins import Registry
-from distkernels.sets import MAX_FRAMES, Sets, as_frames
+from distkernels.sets import MAX_FRAMES, Sets, Values, as_frames
 from distkernels.settings import Settings, split_list, suggest
 
 if TYPE_CHECKING:
@@ -135,13 +135,11 @@ class FeatureSet:
             features, None if state["columns"] is None else tuple(state["columns"]), state["least_side"]
         )
 
-    def of_pictures(
-        self, images: Iterable["Image"], name: str, device: str = "cpu"
-    ) -> dict[str, NDArray[np.float32]]:
+    def of_pictures(self, images: Iterable["Image"], name: str, device: str = "cpu") -> dict[str, Values]:
         """Each feature of the set `name`, as valid (n, d) frames, from a stream of L or RGB pictures."""
         from distkernels.features.pictures import render
 
-        parts: dict[str, list[NDArray[np.float32]]] = {key: [] for key in self.features}
+        parts: dict[str, list[Values]] = {key: [] for key in self.features}
         n_frames = 0
         for stacks in render(images, [feature.view for feature in self.features.values()]):
             n_frames += len(stacks[0])

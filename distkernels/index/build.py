@@ -2,9 +2,10 @@
 
 import time
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain
 
 import numpy as np
-from numpy.typing import NDArray
 
 from distkernels.index import cost
 from distkernels.index.landmarks import store_blocks
@@ -20,8 +21,8 @@ from distkernels.matrices.requests import estimate
 from distkernels.matrices.stored import StoredSource
 from distkernels.progress import duration, log
 from distkernels.results import DryRun, Fitted
-from distkernels.runtime.context import Runtime
-from distkernels.sets import Indices
+from distkernels.runtime.executors import Runtime
+from distkernels.sets import Indices, Mask
 from distkernels.store import groups
 from distkernels.store.groups import GroupWriter
 from distkernels.store.manifest import StoreManifest
@@ -31,27 +32,25 @@ _LONG_SECONDS = 3600
 
 @dataclass(frozen=True)
 class IndexBuilder:
-    """A gallery, and how to index it."""
+    """A gallery and the options to fit it with. A gallery that they cannot fit is refused at once."""
 
     runtime: Runtime
     store: Location
     gallery: StoreManifest
-    labels: Indices
     options: FitOptions
 
-    @classmethod
-    def checked(
-        cls, runtime: Runtime, store: Location, gallery: StoreManifest, options: FitOptions
-    ) -> "IndexBuilder":
-        labels = gallery.table.class_codes(store)
-        pipeline.check_gallery(labels, options)
-        resolve(options.pool_names, gallery.widths)
-        return cls(runtime, store, gallery, labels, options)
+    def __post_init__(self) -> None:
+        pipeline.check_gallery(self.labels, self.options)
+        resolve(self.options.pool_names, self.gallery.widths)
+
+    @cached_property
+    def labels(self) -> Indices:
+        return self.gallery.table.class_codes(self.store)
 
     def write(
         self, writer: GroupWriter, previous: IndexManifest | None, *, learn: bool
     ) -> tuple[IndexManifest, Fitted]:
-        """An unpublished generation, which reuses what is undamaged in `previous`, and the job's result.
+        """Write a generation, not yet published, which reuses the undamaged parts of `previous`.
 
         Without `learn`, it keeps the weights and landmarks of `previous`.
         """
@@ -69,15 +68,11 @@ class IndexBuilder:
             self._announce(learned, len(landmarks))
         else:
             learned, is_new = previous.learned, self.new_since_learning(previous)
-            landmarks = pipeline.choose_landmarks(
-                source, self.labels, options, self._remaining_landmarks(previous)
-            )
+            kept = self._remaining_landmarks(previous)
+            landmarks = pipeline.choose_landmarks(source, self.labels, options, kept)
         model = pipeline.train(source, self.labels, learned, landmarks, options, table.groups)
-        reusable = (
-            [b for each in previous.landmark_blocks() for b in each if b.arrays not in broken]
-            if previous
-            else []
-        )
+        old_blocks = chain.from_iterable(previous.landmark_blocks()) if previous else ()
+        reusable = [block for block in old_blocks if block.arrays not in broken]
         blocks = store_blocks(source, learned.kernels, landmarks, reusable)
         manifest = IndexManifest.write(
             writer, self.store.url, self.gallery, options, model, is_new, blocks, source.used
@@ -93,21 +88,14 @@ class IndexBuilder:
 
     def preview(self, previous: IndexManifest | None, *, learn: bool) -> DryRun:
         """What `write` would take, at most."""
-        sets, options, runtime, digests = (
-            self.gallery.selection,
-            self.options,
-            self.runtime,
-            self.gallery.table.digests,
-        )
+        sets, digests = self.gallery.selection, self.gallery.table.digests
+        options, runtime = self.options, self.runtime
         m = min(len(sets), options.landmarks)
         if previous and not learn:
             known = set(previous.table.digests)
             new = sets.take(np.flatnonzero([each not in known for each in digests]))
-            total = (
-                estimate(previous.learned.kernels, new, sets.take(slice(m)), runtime)
-                if len(new)
-                else Estimate()
-            )
+            kernels, landmarks = previous.learned.kernels, sets.take(slice(m))
+            total = estimate(kernels, new, landmarks, runtime) if len(new) else Estimate()
             return DryRun.of(total, runtime.executor.slots, "Refitting the classifier comes on top.")
         pool = options.weighed(unfitted_kernels(sets.widths, options.pool_names, options.settings))
         sample = sets.take(learning_sample(digests, self.labels, options.settings, options.seed))
@@ -116,13 +104,13 @@ class IndexBuilder:
         note = "At most: only the kernels that get a weight are computed for the whole gallery."
         return DryRun.of(total, runtime.executor.slots, note * (len(sample) < len(sets)))
 
-    def new_since_learning(self, previous: IndexManifest) -> NDArray[np.bool_]:
+    def new_since_learning(self, previous: IndexManifest) -> Mask:
         """(g,) whether each set has come since the index last learned its weights."""
         seen = {each for each, new in zip(previous.table.digests, previous.is_new, strict=True) if not new}
         return np.array([each not in seen for each in self.gallery.table.digests])
 
     def _remaining_landmarks(self, previous: IndexManifest) -> list[int]:
-        """Where the index's landmarks are now, in order, less those that have left."""
+        """The present positions of the earlier landmarks that are still in the gallery, in order."""
         places: dict[str, list[int]] = {}
         for position, each in enumerate(self.gallery.table.digests):
             places.setdefault(each, []).append(position)
@@ -134,10 +122,8 @@ class IndexBuilder:
         sets, slots = self.gallery.selection, self.runtime.executor.slots
         if len(sets) <= self.options.settings.build("sample", Sample).sets:
             return
-        seconds = [
-            cost.against_landmarks(k, sets, n_landmarks, self.runtime).seconds / slots
-            for k in learned.kernels
-        ]
+        costs = (cost.against_landmarks(each, sets, n_landmarks, self.runtime) for each in learned.kernels)
+        seconds = [each.seconds / slots for each in costs]
         log.info("Kernels for the whole gallery, about %s in all:", duration(sum(seconds)))
         for kernel, weight, each in zip(learned.kernels, learned.weights, seconds, strict=True):
             log.info("  %s, weight %.3f: %s", kernel.name, weight, duration(each))
@@ -148,7 +134,7 @@ class IndexBuilder:
 
 
 def describe(index: IndexManifest) -> Fitted:
-    """An index as the result of a job that had nothing to do."""
+    """The result of a job that leaves this index and has computed nothing."""
     return Fitted(
         0, 0, 0.0, 0, index.weights, len(index.table), len(index.classes), len(index.landmarks), learned=False
     )

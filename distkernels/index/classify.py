@@ -11,11 +11,11 @@ from distkernels.index.loaded import LoadedIndex, loaded_for_job
 from distkernels.index.manifest import IndexManifest
 from distkernels.index.predictions import Classification, accuracy_of, predictions_of
 from distkernels.index.probes import Probes, open_probes
-from distkernels.learn.known import DEFAULT_RULE, KnownRule
+from distkernels.learn.calibration import DEFAULT_RULE, KnownRule
 from distkernels.locations import AnyPath, Location
 from distkernels.progress import log
 from distkernels.results import DryRun, check_output, write_csv
-from distkernels.runtime.context import Runtime
+from distkernels.runtime.executors import Runtime
 from distkernels.store.generations import Generation, VersionedStore
 
 _OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".tsv", ".parquet", ".html", ".gz", ".zip")
@@ -23,7 +23,7 @@ _OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".tsv", ".parquet", ".html", ".gz", "
 
 @dataclass(frozen=True)
 class ClassifyOptions:
-    """What to say about each probe."""
+    """How many classes and gallery sets to list for each probe, and when it is `known`."""
 
     top: int = 1
     nearest: int = 3
@@ -88,7 +88,7 @@ def classify_with(
     options: ClassifyOptions,
     reading: Mapping[str, Any],
 ) -> Classification | DryRun:
-    """Plan with `index`, and stream the probes in batches through tasks, which get theirs from `load`."""
+    """Classify the probes in batches. This process plans with `index`; a task gets its own copy from `load`."""
     predictor, executor = index.predictor, runtime.executor
     if len(index.classes) > len(index.table.classes):
         log.warning("This index has one label in two Unicode forms as two classes; `reindex` makes them one.")
@@ -101,9 +101,8 @@ def classify_with(
         if runtime.dry_run:
             return DryRun.of(predictor.estimate(seconds, len(batches)), executor.slots)
         task, tasks = partial(_classify_batch, load, options, threshold), map(probes.take, batches)
-        for found, messages in executor.map(
-            task, tasks, "Classifying", [seconds[each].sum() for each in batches]
-        ):
+        task_seconds = [seconds[batch].sum() for batch in batches]
+        for found, messages in executor.map(task, tasks, "Classifying", task_seconds):
             predictions += found
             left_out += messages
     for message in left_out:
@@ -117,9 +116,8 @@ def _classify_batch(
     load: Callable[[], LoadedIndex], options: ClassifyOptions, threshold: float | None, probes: Probes
 ) -> tuple[list[dict[str, Any]], Sequence[str]]:
     """The predictions, and why any probe or frame was left out."""
-    index = load()
-    names, labels, sets, left_out = probes.load(index.predictor.widths, index.device)
-    if sets is None:
+    index, left_out = load(), list[str]()
+    if not (found := probes.load(index.predictor.widths, index.device, left_out)):
         return [], left_out
-    scores = index.predictor.score(sets, options.top, options.nearest, threshold)
-    return predictions_of(scores, index.table, index.classes, names, labels), left_out
+    scores = index.predictor.score(found.sets, options.top, options.nearest, threshold)
+    return predictions_of(scores, index.table, index.classes, found.names, found.labels), left_out

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from distkernels.learn.source import FeatureKernel
 from distkernels.matrices.plan import Estimate
 from distkernels.matrices.requests import estimate
-from distkernels.runtime.context import Runtime
+from distkernels.runtime.executors import Runtime
 from distkernels.store.selection import Selection
 
 _START_SECONDS = 0.03
@@ -20,9 +20,8 @@ PRODUCT_SECONDS = 6e-11
 def against_landmarks(
     kernel: FeatureKernel, gallery: Selection, n_landmarks: int, runtime: Runtime
 ) -> Estimate:
-    return estimate(
-        [kernel], gallery, None if n_landmarks >= len(gallery) else gallery.take(slice(n_landmarks)), runtime
-    )
+    landmarks = None if n_landmarks >= len(gallery) else gallery.take(slice(n_landmarks))
+    return estimate([kernel], gallery, landmarks, runtime)
 
 
 def kernel_cost(
@@ -33,7 +32,7 @@ def kernel_cost(
     max_kernels: int | None,
     runtime: Runtime,
 ) -> Estimate:
-    """The whole pool on the sample. Until weights are learned, the dearest kernels may be those that get one."""
+    """The whole pool on the sample, plus the `max_kernels` slowest kernels between gallery and landmarks."""
     n_fitted = len({each.feature for each in pool if each.kernel.needs_fit})
     cost = estimate(pool, sample, None, runtime) + Estimate(seconds=_KERNEL_FIT_SECONDS * n_fitted)
     if len(sample) == len(gallery):

@@ -9,7 +9,7 @@ from distkernels.inputs import open_store
 from distkernels.learn.options import FitOptions
 from distkernels.locations import AnyPath, Location
 from distkernels.results import DryRun, Fitted
-from distkernels.runtime.context import Runtime
+from distkernels.runtime.executors import Runtime
 from distkernels.settings import Overrides, Settings
 from distkernels.store import markers
 from distkernels.store.generations import VersionedStore
@@ -32,15 +32,14 @@ def fit(
     options = FitOptions(method, classifier, kernels, max_kernels, landmarks, seed, Settings.parse(settings))
     store, index = Location.of(store), Location.of(index)
     with open_store(runtime, store) as gallery:
-        builder = IndexBuilder.checked(runtime, store, gallery, options)
+        builder = IndexBuilder(runtime, store, gallery, options)
         markers.is_vacant(index, "index")
         if runtime.dry_run:
             return builder.preview(None, learn=True)
         with VersionedStore.writing(index, "index") as (versions, writer):
             runtime.executor.require(index)
             newest = versions.newest()
-            manifest, result = builder.write(
-                writer, IndexManifest(newest.manifest) if newest else None, learn=True
-            )
+            previous = IndexManifest(newest.manifest) if newest else None
+            manifest, result = builder.write(writer, previous, learn=True)
             published = versions.update(lambda head: versions.publish(writer, head, manifest.group, "fit"))
     return replace(result, generation=published.number)

@@ -1,4 +1,4 @@
-"""Landmarks that stay represented, so that a probe costs its own pairs and no more."""
+"""The landmarks' representations, which an index keeps so that only probes need representing later."""
 
 import uuid
 from collections.abc import Mapping, Sequence
@@ -14,9 +14,9 @@ from distkernels.learn.source import FeatureKernel
 from distkernels.matrices.cache import Cache
 from distkernels.matrices.plan import MIB, Budget
 from distkernels.matrices.stored import StoredSource
-from distkernels.matrices.tiles import TileWorker, Values, cost_of, multiply
+from distkernels.matrices.tiles import TileWorker, cost_of, multiply
 from distkernels.runtime.executors import device_memory, host_memory
-from distkernels.sets import Indices, digest, runs
+from distkernels.sets import Indices, Values, digest, runs
 from distkernels.store.groups import GroupWriter, StoredGroup
 from distkernels.store.selection import Selection
 
@@ -85,7 +85,7 @@ def _store_block(writer: GroupWriter, device: str, task: tuple[str, FeatureKerne
 
 
 class Landmarks:
-    """For each kernel, its blocks. `resident` ones may keep up to an eighth of the machine's memory ready."""
+    """Each kernel's landmark blocks, with a cache. If `resident`, it may fill an eighth of the memory."""
 
     def __init__(
         self,
@@ -117,7 +117,7 @@ class Landmarks:
 
     @property
     def peak_bytes(self) -> float:
-        """Of the landmarks that are kept ready, and of one block of probes in the making."""
+        """The memory of the cached landmarks, and of representing one block of probes."""
         held = sum(block.n_bytes for blocks in self._blocks for block in blocks)
         return min(self._room, held) + 3 * self._budget.block_bytes
 
@@ -134,11 +134,11 @@ class Landmarks:
     def _raw(
         self, worker: TileWorker, kernel: FeatureKernel, blocks: Sequence[LandmarkBlock], probes: Selection
     ) -> Values:
-        strips = []
+        parts = []
         for run in runs(cost_of(kernel, probes).set_bytes, self._budget.block_bytes):
             rows = worker.represent(kernel, probes.take(run))
-            strips.append(np.hstack([multiply(kernel, rows, self._columns(block)) for block in blocks]))
-        return np.vstack(strips)
+            parts.append(np.hstack([multiply(kernel, rows, self._columns(block)) for block in blocks]))
+        return np.vstack(parts)
 
     def _columns(self, block: LandmarkBlock) -> Representation:
         return self._cache.get((block.key,), lambda: block.load(self._device), block.n_bytes, self._room)

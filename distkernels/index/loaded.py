@@ -8,21 +8,20 @@ from distkernels.index.landmarks import Landmarks
 from distkernels.index.manifest import IndexManifest
 from distkernels.index.predictor import Predictor
 from distkernels.matrices.cache import Cache
-from distkernels.runtime.context import Runtime
+from distkernels.runtime.executors import Runtime
 
 _LOADED = Cache()
 
 
 class LoadedIndex:
-    """If `resident`, everything is read now, and the index's storage is not needed again."""
+    """A predictor and its gallery's table. If `resident`, all is read now and storage is not needed again."""
 
     def __init__(self, manifest: IndexManifest, device: str = "cpu", *, resident: bool = False) -> None:
         self.device, self.table, self.classes = device, manifest.table, manifest.classes
         model, blocks = manifest.model(resident=resident), manifest.landmark_blocks(resident=resident)
         landmarks = Landmarks(model.learned.kernels, blocks, device, resident)
-        self.predictor = Predictor(
-            model, landmarks, manifest.landmark_sizes, manifest.features, manifest.widths
-        )
+        sizes = manifest.landmark_sizes
+        self.predictor = Predictor(model, landmarks, sizes, manifest.features, manifest.widths)
 
 
 @contextmanager

@@ -6,14 +6,13 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from distkernels.features import FeatureSet
 from distkernels.index import stored_model
 from distkernels.index.landmarks import LandmarkBlock
 from distkernels.learn.model import LearnedKernel, Model
 from distkernels.learn.options import FitOptions
-from distkernels.sets import Indices, nfc
+from distkernels.sets import Indices, Mask, nfc
 from distkernels.store.groups import GroupWriter, StoredGroup
 from distkernels.store.manifest import StoreManifest
 from distkernels.store.set_table import Label, SetTable
@@ -37,7 +36,7 @@ class IndexManifest:
         gallery: StoreManifest,
         options: FitOptions,
         model: Model,
-        is_new: NDArray[np.bool_],
+        is_new: Mask,
         blocks: Sequence[Sequence[LandmarkBlock]],
         matrices: Sequence[TiledMatrix],
     ) -> Self:
@@ -87,7 +86,7 @@ class IndexManifest:
         return [nfc(label) if isinstance(label, str) else label for label in self.stored_table.classes]
 
     @property
-    def is_new(self) -> NDArray[np.bool_]:
+    def is_new(self) -> Mask:
         """(g,) whether each set has come since the weights were learned."""
         return self.group["is_new"]
 

@@ -1,4 +1,4 @@
-"""What `classify` says of probes."""
+"""The result of `classify`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -15,21 +15,16 @@ from distkernels.ingest.sources import announce, first_flag, is_path, scan_sourc
 from distkernels.inputs import open_store, require_features
 from distkernels.locations import Location
 from distkernels.readers import Entry
-from distkernels.runtime.context import Runtime
+from distkernels.runtime.executors import Runtime
 from distkernels.sets import Floats, Indices
 from distkernels.store import markers
 from distkernels.store.selection import Selection
 
 
-class LoadedProbes(NamedTuple):
-    names: Sequence[str]
-    labels: Sequence[str | None]
-    sets: Selection | None
-    left_out: Sequence[str] = ()
-
-
 @dataclass(frozen=True)
 class StoredProbes:
+    """Probes whose features are in a store, or in memory."""
+
     names: Sequence[str]
     labels: Sequence[str | None]
     sets: Selection
@@ -45,12 +40,14 @@ class StoredProbes:
     def take(self, run: slice) -> Self:
         return type(self)(self.names[run], self.labels[run], self.sets.take(run))
 
-    def load(self, widths: Mapping[str, int], device: str) -> LoadedProbes:
-        return LoadedProbes(self.names, self.labels, self.sets)
+    def load(self, widths: Mapping[str, int], device: str, left_out: list[str]) -> Self:
+        return self
 
 
 @dataclass(frozen=True)
 class SourceProbes:
+    """Probes that have yet to be decoded."""
+
     entries: Sequence[Entry]
     features: FeatureSet
     skip_bad: bool
@@ -66,15 +63,15 @@ class SourceProbes:
     def take(self, run: slice) -> Self:
         return replace(self, entries=self.entries[run])
 
-    def load(self, widths: Mapping[str, int], device: str) -> LoadedProbes:
-        left_out: list[str] = []
+    def load(self, widths: Mapping[str, int], device: str, left_out: list[str]) -> StoredProbes | None:
+        """The readable probes, if there are any. Why anything else was passed over goes into `left_out`."""
         found = dict(Decoder(self.features, device, self.skip_bad).read(self.entries, left_out))
         entries = [self.entries[i] for i in found]
         for entry, each in zip(entries, found.values(), strict=True):
             require_widths(entry.name, widths_of(each), "the index", widths)
-        sets = Selection.in_memory(stack(list(found.values()))) if found else None
-        return LoadedProbes(
-            [entry.name for entry in entries], [entry.label for entry in entries], sets, left_out
+        names, labels = [entry.name for entry in entries], [entry.label for entry in entries]
+        return (
+            StoredProbes(names, labels, Selection.in_memory(stack(list(found.values())))) if found else None
         )
 
 

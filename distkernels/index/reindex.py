@@ -14,7 +14,7 @@ from distkernels.inputs import open_store, require_features
 from distkernels.locations import AnyPath, Location
 from distkernels.progress import log
 from distkernels.results import DryRun, Fitted, IngestPreview
-from distkernels.runtime.context import Runtime
+from distkernels.runtime.executors import Runtime
 from distkernels.settings import Overrides, Settings
 from distkernels.store.generations import Generation, VersionedStore
 
@@ -45,36 +45,34 @@ def reindex(
         raise InputError("--seed and --set change what is learned; add --relearn, or leave them out.")
     if source is None and (option := first_flag(reading)):
         raise InputError(f"{option} is for reading a source; add --source.")
-    home = Location.of(store or versions.read(lambda head: IndexManifest(head.manifest).store))
-    if not home.exists():
+    location = Location.of(store or versions.read(lambda head: IndexManifest(head.manifest).store))
+    if not location.exists():
         raise InputError(
-            f"The store {home} of this index is not there; if it has moved, give its path with --store."
+            f"The store {location} of this index is not there; if it has moved, give its path with --store."
         )
-    ingested = (
-        None
-        if source is None
-        else ingest(runtime, source, home, **remembered_options(home, source) | reading)
-    )
+    ingested = None
+    if source is not None:
+        ingested = ingest(runtime, source, location, **remembered_options(location, source) | reading)
 
     def attempt(head: Generation) -> Fitted | DryRun:
         with ExitStack() as leases:
-            gallery, previous = leases.enter_context(open_store(runtime, home)), IndexManifest(head.manifest)
+            gallery, previous = (
+                leases.enter_context(open_store(runtime, location)),
+                IndexManifest(head.manifest),
+            )
             options = previous.options
             if relearn:
                 merged = Settings({**options.settings.values, **overrides})
                 options = replace(options, seed=options.seed if seed is None else seed, settings=merged)
-            require_features(home, gallery, previous.features, previous.widths, previous.features.names)
-            builder = IndexBuilder.checked(runtime, home, gallery, options)
+            require_features(location, gallery, previous.features, previous.widths, previous.features.names)
+            builder = IndexBuilder(runtime, location, gallery, options)
             learn = relearn or bool(builder.new_since_learning(previous).mean() > 0.5)
             is_current = not relearn and previous.stored_table == gallery.table
             if runtime.dry_run:
                 preview = builder.preview(previous, learn=learn)
-                return (
-                    replace(preview, note="The index is up to date with its store.")
-                    if is_current
-                    else preview
-                )
-            if is_current and previous.store == home.url and not any(previous.group.deep_faults()):
+                note = "The index is up to date with its store." if is_current else preview.note
+                return replace(preview, note=note)
+            if is_current and previous.store == location.url and not any(previous.group.deep_faults()):
                 return replace(describe(previous), generation=head.number, changed=False)
             if learn and not relearn:
                 log.info("More than half of the gallery is new, so the weights are learned again.")
@@ -83,15 +81,13 @@ def reindex(
             if writer.base != head.number:
                 raise ConflictError(f"Other jobs keep changing {versions.location}; run this one again.")
             manifest, result = builder.write(writer, previous, learn=learn)
-            return replace(
-                result, generation=versions.publish(writer, head, manifest.group, "reindex").number
-            )
+            published = versions.publish(writer, head, manifest.group, "reindex")
+            return replace(result, generation=published.number)
 
     result = versions.update(lambda _: versions.read(attempt))
     if isinstance(result, Fitted):
-        return replace(
-            result, seconds=time.monotonic() - started, ingested=ingested.to_dict() if ingested else None
-        )
+        summary = ingested.to_dict() if ingested else None
+        return replace(result, seconds=time.monotonic() - started, ingested=summary)
     if not isinstance(ingested, IngestPreview):
         return result
     return replace(

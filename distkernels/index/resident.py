@@ -6,16 +6,15 @@ from distkernels.index.classify import ClassifyOptions, classify_with
 from distkernels.index.loaded import LoadedIndex
 from distkernels.index.manifest import IndexManifest
 from distkernels.index.predictions import Classification
-from distkernels.learn.known import KnownRule
+from distkernels.learn.calibration import KnownRule
 from distkernels.locations import AnyPath, Location
-from distkernels.runtime.context import Runtime
-from distkernels.runtime.executors import Threads
+from distkernels.runtime.executors import Runtime, Threads
 from distkernels.store.generations import Generation, VersionedStore
 from distkernels.store.set_table import Label
 
 
 class Index:
-    """One whole generation, which nothing done to its storage disturbs. Threads may share it."""
+    """One generation, read whole, so later changes to its storage do not affect it. Threads may share it."""
 
     def __init__(self, path: AnyPath, *, device: str = "cpu") -> None:
         self._versions, self._device = VersionedStore.open(Location.of(path), "index"), device
@@ -54,9 +53,8 @@ class Index:
         """As `Client.classify`. `probes` are arrays of vectors or pictures, a store, or any other source."""
         generation, index = self._current
         options = ClassifyOptions(top, nearest, KnownRule(false_reject, false_accept, threshold))
-        result = classify_with(
-            Runtime(Threads(1)), index, lambda: index, generation, probes, options, reading
-        )
+        runtime = Runtime(Threads(1))
+        result = classify_with(runtime, index, lambda: index, generation, probes, options, reading)
         return cast(Classification, result)
 
     def __repr__(self) -> str:

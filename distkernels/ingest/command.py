@@ -15,7 +15,7 @@ from distkernels.locations import AnyPath, Location
 from distkernels.progress import log
 from distkernels.readers import Entry, Listing, ReadOptions
 from distkernels.results import DryRun, Ingested, IngestPreview
-from distkernels.runtime.context import Runtime
+from distkernels.runtime.executors import Runtime
 from distkernels.sets import digest
 from distkernels.settings import Overrides, Settings, split_list, values_of
 from distkernels.store import groups, markers

@@ -10,7 +10,7 @@ from distkernels.errors import InputError
 from distkernels.features import FeatureSet
 from distkernels.matrices.plan import MIB, PROCESS_BYTES, Estimate, batches
 from distkernels.readers import Entry, Extracted, extract, fingerprints
-from distkernels.runtime.context import Runtime
+from distkernels.runtime.executors import Runtime
 from distkernels.sets import Floats, Sets, digest
 from distkernels.store.groups import GroupWriter, StoredGroup
 from distkernels.store.manifest import SEGMENT_BYTES, FrameRange, read_segment, write_segment

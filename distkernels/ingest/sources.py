@@ -9,10 +9,9 @@ from distkernels.errors import InputError
 from distkernels.features import FeatureSet
 from distkernels.locations import Location
 from distkernels.progress import count, log
-from distkernels.read_options import flag
 from distkernels.readers import Listing, ReadOptions, scan
-from distkernels.runtime.context import Runtime
-from distkernels.settings import suggest
+from distkernels.runtime.executors import Runtime
+from distkernels.settings import flag, suggest
 
 
 def is_path(source: Any) -> bool:

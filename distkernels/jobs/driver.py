@@ -20,8 +20,7 @@ from distkernels.results import Result
 from distkernels.runtime import shipping
 from distkernels.runtime.choice import choose_executor
 from distkernels.runtime.cluster import Cluster
-from distkernels.runtime.context import Runtime
-from distkernels.runtime.executors import Executor
+from distkernels.runtime.executors import Executor, Runtime
 from distkernels.runtime.local import LocalCluster
 
 

@@ -1,4 +1,4 @@
-"""What held-out scores say about confidence, and about whether a probe is anyone in the gallery."""
+"""Confidence, and the threshold at which a probe is `known`, from the scores of held-out sets."""
 
 import math
 from collections.abc import Sequence
@@ -6,27 +6,48 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from distkernels.errors import InputError
 from distkernels.learn.holdout import HoldOut
-from distkernels.learn.known import DEFAULT_RULE, KnownRule
 from distkernels.learn.softmax import top_probability
 from distkernels.progress import log
-from distkernels.sets import Floats, Indices
+from distkernels.sets import Floats, Indices, Mask
+from distkernels.settings import flag
 
 _TAU_RANGE = (1e-2, 1e4)
 
 
+@dataclass(frozen=True)
+class KnownRule:
+    """At most one of two error rates and a least score. With none, the model's own false-reject rate decides."""
+
+    false_reject: float | None = None
+    false_accept: float | None = None
+    threshold: float | None = None
+
+    def __post_init__(self) -> None:
+        given = {name.replace("_", "-"): value for name, value in vars(self).items() if value is not None}
+        if len(given) > 1:
+            raise InputError(f"Give one of {' and '.join(map(flag, given))}, not several.")
+        for name, value in given.items():
+            if name != "threshold" and not 0 < value < 1:
+                raise InputError(f"The {name} rate must lie between 0 and 1, not {value:g}; 0.05 means 5%.")
+            if math.isnan(value):
+                raise InputError("The threshold is not a number; give a score, such as 0.5.")
+
+
+DEFAULT_RULE = KnownRule()
+
+
 @dataclass(frozen=True, eq=False)
-class Trial:
+class FoldScores:
     """The class scores of one fold's probes."""
 
     genuine: Floats
     """(p, c′), for probes of classes in the fold's gallery."""
     truth: Indices
     """(p,) the column of each one's own class."""
-    is_half: NDArray[np.bool_]
+    is_half: Mask
     """(p,) whether each is the second half of a set whose first half is in the gallery."""
     strangers: Floats
     """The top score of each probe of a class that was held out whole."""
@@ -46,7 +67,7 @@ class Calibration:
     """The rate that decides `known` unless another rule is given."""
 
     @classmethod
-    def of(cls, trials: Sequence[Trial], rules: HoldOut) -> Self:
+    def of(cls, trials: Sequence[FoldScores], rules: HoldOut) -> Self:
         """Pool the trials.
 
         The halves of one set are more alike than two sets of a class, so a threshold from them would reject
@@ -67,17 +88,15 @@ class Calibration:
         """
         if rule.threshold is not None:
             return float(rule.threshold)
-        false_reject, false_accept = rule.false_reject, rule.false_accept
-        name, rate = (
-            ("false-reject", false_reject) if false_accept is None else ("false-accept", false_accept)
-        )
+        false_accept = rule.false_accept
+        if false_accept is None:
+            name, rate, scores = "false-reject", rule.false_reject, self.genuine
+            need = "a class with two sets, or a set with two frames"
+        else:
+            name, rate, scores, need = "false-accept", false_accept, self.strangers, "three classes"
         if rate is None:
-            return _quantile(self.genuine, self.false_reject) if len(self.genuine) else None
-        scores = self.genuine if false_accept is None else self.strangers
+            return _quantile(scores, self.false_reject) if len(scores) else None
         if not len(scores):
-            need = (
-                "a class with two sets, or a set with two frames" if false_accept is None else "three classes"
-            )
             raise InputError(
                 f"This gallery has no calibration for a {name} rate, which needs {need}; use --threshold."
             )
@@ -96,7 +115,7 @@ def _quantile(scores: Floats, share: float) -> float:
     return float(np.quantile(scores, share, method="weibull"))
 
 
-def _tau(trials: Sequence[Trial]) -> float:
+def _tau(trials: Sequence[FoldScores]) -> float:
     """The τ at which the mean confidence is the share of right answers.
 
     That share is (right + 1)/(n + 2): n trials without a mistake do not show that there will be none.

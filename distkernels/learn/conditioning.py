@@ -4,13 +4,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from distkernels.sets import Floats
+from distkernels.sets import Floats, Values
 from distkernels.settings import parameter
 
 
-def as_kernel(raw: Floats, bandwidth: float | None) -> NDArray[np.float32]:
+def as_kernel(raw: Floats, bandwidth: float | None) -> Values:
     """exp(−D/σ²) of distances D (SKL eq. 1), or a copy of a match kernel, which has no bandwidth."""
     if bandwidth is None:
         return np.array(raw, dtype=np.float32)
@@ -23,14 +22,14 @@ class Conditioner:
     """The map from a row k of one kernel, against m landmarks, to (k − means)·(I − 11ᵀ/m)·(I − VVᵀ)·gain."""
 
     bandwidth: float | None
-    means: NDArray[np.float32]
+    means: Values
     """(m,) column means of the kernel between the landmarks."""
-    negative: NDArray[np.float32]
+    negative: Values
     """V, (m, k): the eigenvectors with negative eigenvalues."""
     gain: float
     """0 for a constant kernel."""
 
-    def __call__(self, raw: Floats, weight: float = 1.0) -> NDArray[np.float32]:
+    def __call__(self, raw: Floats, weight: float = 1.0) -> Values:
         """(p, m) conditioned rows, times `weight`, from raw ones."""
         rows = as_kernel(raw, self.bandwidth)
         rows -= self.means
@@ -75,7 +74,7 @@ class Unifier:
     def is_constant(self) -> bool:
         return not any(each.gain for each in self.conditioners)
 
-    def __call__(self, raw: Iterable[Floats]) -> NDArray[np.float32]:
+    def __call__(self, raw: Iterable[Floats]) -> Values:
         """(p, m) unified rows, from one (p, m) array of raw values for each kernel."""
         parts = zip(self.conditioners, raw, self.weights, strict=True)
         terms = (condition(rows, weight) for condition, rows, weight in parts)

@@ -37,17 +37,17 @@ def hash_ranks(texts: Iterable[str], seed: int | str) -> HashRanks:
     return np.frombuffer(b"".join(hashes), dtype="<u8")
 
 
-def shuffle(labels: Indices, drawn: HashRanks) -> tuple[Indices, Indices]:
+def shuffle(labels: Indices, ranks: HashRanks) -> tuple[Indices, Indices]:
     """Seeded orders of the classes and within them.
 
     Returns, for each item, the place of its class among the classes and its own place in that class.
     """
     _, codes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
-    order, starts = np.lexsort((drawn, codes)), offsets_of(sizes)[:-1]
+    order, starts = np.lexsort((ranks, codes)), offsets_of(sizes)[:-1]
     within = np.empty(len(codes), dtype=np.int64)
     within[order] = np.arange(len(codes)) - np.repeat(starts, sizes)
-    # A large class tends to have a small least lot, so that lot is hashed again.
-    class_ranks = hash_ranks(map(str, drawn[order[starts]]), "class")
+    # A large class tends to have a small least hash rank, so that rank is hashed again.
+    class_ranks = hash_ranks(map(str, ranks[order[starts]]), "class")
     return np.argsort(np.argsort(class_ranks, kind="stable"))[codes], within
 
 
@@ -76,10 +76,10 @@ def learning_sample(digests: Sequence[str], labels: Indices, settings: Settings,
     return np.sort(order[within[order] < quota][: sample.sets])
 
 
-def round_robin(labels: Indices, drawn: HashRanks, kept: Indices) -> Indices:
+def round_robin(labels: Indices, ranks: HashRanks, kept: Indices) -> Indices:
     """The sets other than `kept`, in an order that keeps the classes as level as it can, `kept` included."""
     is_kept = np.isin(np.arange(len(labels)), kept)
-    place, _ = shuffle(labels, drawn)
-    _, turn = shuffle(labels, np.where(is_kept, np.uint64(0), drawn))
+    place, _ = shuffle(labels, ranks)
+    _, turn = shuffle(labels, np.where(is_kept, np.uint64(0), ranks))
     order = np.lexsort((place, turn))
     return order[~is_kept[order]]

@@ -6,11 +6,10 @@ from dataclasses import dataclass, replace
 from typing import Self, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from distkernels.learn.conditioning import Unifier
 from distkernels.learn.source import KernelSource, Matrix
-from distkernels.sets import Indices
+from distkernels.sets import Indices, Values
 
 R = TypeVar("R")
 
@@ -22,7 +21,7 @@ _TASK_SUMS = 3 << 23
 
 @dataclass(frozen=True, eq=False)
 class GalleryRows:
-    """Labelled rows of the unified kernel. Light enough to send to a worker, which does the reading."""
+    """Labelled rows of the unified kernel. It is small, so a worker can be sent it and read the rows."""
 
     matrices: Sequence[Matrix]
     """The raw values of each kernel."""
@@ -46,14 +45,14 @@ class GalleryRows:
     def take(self, which: Indices | slice) -> Self:
         return replace(self, positions=self.positions[which], labels=self.labels[which])
 
-    def blocks(self) -> Iterator[tuple[Indices, NDArray[np.float32]]]:
+    def blocks(self) -> Iterator[tuple[Indices, Values]]:
         """The labels and the (rows, width) values of consecutive blocks."""
         for start in range(0, len(self), _READ_ROWS):
             positions = self.positions[start : start + _READ_ROWS]
             values = self.unifier(read(matrix, positions, self.raw_columns) for matrix in self.matrices)
             yield self.labels[start : start + _READ_ROWS], _take(values, self.columns)
 
-    def read(self) -> NDArray[np.float32]:
+    def read(self) -> Values:
         return np.concatenate([values for _, values in self.blocks()])
 
     def runs(self) -> list[Self]:
@@ -75,11 +74,11 @@ class GalleryRows:
 def run_tasks(
     source: KernelSource, function: Callable[[GalleryRows], R], tasks: Sequence[GalleryRows], stage: str
 ) -> Iterator[R]:
-    """`function` of each task, in order; on the supplier's workers if there are several."""
+    """`function` of each task, in order; on the source's workers if there are several."""
     return source.map(function, tasks, stage) if len(tasks) > 1 else map(function, tasks)
 
 
-def read(matrix: Matrix, rows: Indices, columns: Indices | slice) -> NDArray[np.float32]:
+def read(matrix: Matrix, rows: Indices, columns: Indices | slice) -> Values:
     """Part of a matrix. Its rows are asked for in ascending order, the order in which they are stored."""
     if (np.diff(rows) > 0).all():
         return _take(matrix[rows], columns)
@@ -87,7 +86,7 @@ def read(matrix: Matrix, rows: Indices, columns: Indices | slice) -> NDArray[np.
     return _take(matrix[ascending], columns)[back]
 
 
-def _take(values: NDArray[np.float32], columns: Indices | slice) -> NDArray[np.float32]:
+def _take(values: Values, columns: Indices | slice) -> Values:
     return values[:, columns] if isinstance(columns, slice) else values.take(columns, axis=1)
 
 
@@ -98,9 +97,9 @@ class ExtendedMatrix:
     main: Matrix
     n_rows: int
     right: Matrix | None
-    below: NDArray[np.float32]
+    below: Values
 
-    def __getitem__(self, rows: Indices, /) -> NDArray[np.float32]:
+    def __getitem__(self, rows: Indices, /) -> Values:
         is_main = rows < self.n_rows
         values = np.empty((len(rows), self.below.shape[1]), dtype=np.float32)
         values[~is_main] = self.below[rows[~is_main] - self.n_rows]

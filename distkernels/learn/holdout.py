@@ -5,13 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from distkernels.learn.draws import class_sizes, hash_ranks, shuffle
-from distkernels.sets import Indices
+from distkernels.learn.draws import HashRanks, class_sizes, hash_ranks, shuffle
+from distkernels.sets import Indices, Mask
 from distkernels.settings import parameter
-
-Mask = NDArray[np.bool_]
 
 _ENOUGH_CLASSES = 50
 """Stranger classes that a large gallery needs."""
@@ -59,11 +56,11 @@ class HoldOut:
         A *unit* is a group or, for sets without one, the copies of a set. It is held out whole,
         but for a set alone in its class, which is halved or stays.
         """
-        drawn = hash_ranks(digests, f"{seed}/calibration")
-        unit_ranks = drawn
+        ranks = hash_ranks(digests, f"{seed}/calibration")
+        unit_ranks = ranks
         if groups is not None:
             grouped = np.array([group not in (None, "") for group in groups])
-            unit_ranks = np.where(grouped, hash_ranks(map(str, groups), f"{seed}/group"), drawn)
+            unit_ranks = np.where(grouped, hash_ranks(map(str, groups), f"{seed}/group"), ranks)
         units = np.unique(unit_ranks, return_inverse=True)[1]
         alone = class_sizes(labels) == 1
         is_small = len(labels) <= self.sets
@@ -72,17 +69,17 @@ class HoldOut:
             self._deal(labels, units, unit_ranks, alone) if is_small else [self._first(units, alone, sizes)]
         )
         trials = [_genuine(mask, labels, units, alone, sizes) for mask in held]
-        absent = self._absent(labels, drawn, is_small)
+        absent = self._absent(labels, ranks, is_small)
         nobody = np.zeros(len(labels), dtype=bool)
         if len(absent) == 1 and not is_small and absent[0].mean() < 0.1:
-            # So few strangers hardly change the task, so one trial serves both ends.
+            # So few strangers hardly change the task, so one trial has both kinds of probe.
             plans = [(trials[0][0] | absent[0], trials[0][1] & ~absent[0], absent[0])]
         else:
             plans = [(*trial, nobody) for trial in trials] + [(mask, nobody, mask) for mask in absent]
 
         # Where probes must be left out, strangers come from as many classes as they can.
-        turns = np.lexsort((drawn, shuffle(labels, drawn)[1]))
-        by_rank = np.argsort(drawn, kind="stable")
+        turns = np.lexsort((ranks, shuffle(labels, ranks)[1]))
+        by_rank = np.argsort(ranks, kind="stable")
         folds = []
         for removed, genuine, strangers in plans:
             probes = np.sort(by_rank[genuine[by_rank]][: self.sets])
@@ -92,9 +89,7 @@ class HoldOut:
                 folds.append(Fold(np.flatnonzero(removed), probes, halved, np.sort(others)))
         return folds
 
-    def _deal(
-        self, labels: Indices, units: Indices, unit_ranks: NDArray[np.uint64], alone: Mask
-    ) -> list[Mask]:
+    def _deal(self, labels: Indices, units: Indices, unit_ranks: HashRanks, alone: Mask) -> list[Mask]:
         """Deal each class's units round the folds.
 
         Sets alone in their class all go to the first fold, so that halves compete with halves.
@@ -111,9 +106,9 @@ class HoldOut:
         share = min(self.sets, len(units) / self.folds)
         return units < max(1, int(np.searchsorted(np.cumsum(counts), share, side="right")))
 
-    def _absent(self, labels: Indices, drawn: NDArray[np.uint64], is_small: bool) -> list[Mask]:
+    def _absent(self, labels: Indices, ranks: HashRanks, is_small: bool) -> list[Mask]:
         """The sets of the classes that each trial of strangers leaves out."""
-        place = shuffle(labels, drawn)[0]
+        place = shuffle(labels, ranks)[0]
         c = int(place.max()) + 1
         if not is_small and c >= 20 * _ENOUGH_CLASSES:
             return [place < min(c // 20, self.sets)]

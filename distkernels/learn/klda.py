@@ -8,6 +8,7 @@ serves for M⁻¹A: with more classes than landmarks, a triangular one.
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import Any, ClassVar
 
 import numpy as np
@@ -16,7 +17,7 @@ from numpy.typing import NDArray
 from distkernels.learn.gallery import GalleryRows, run_tasks
 from distkernels.learn.scatter import PANEL, Scatter
 from distkernels.learn.source import Block, KernelSource
-from distkernels.sets import Floats, Indices
+from distkernels.sets import Floats, Indices, Values
 from distkernels.settings import parameter
 
 _BLOCK_BYTES = 64 << 20
@@ -29,12 +30,12 @@ _NEGLIGIBLE = 1e-5
 class Discriminant:
     """The map from unified rows (p, m) to coordinates z = (row − mean)·W."""
 
-    mean: NDArray[np.float32]
-    basis: NDArray[np.float32]
+    mean: Values
+    basis: Values
     """W, (m, w)."""
     is_triangular: bool
 
-    def __call__(self, rows: Floats) -> NDArray[np.float32]:
+    def __call__(self, rows: Floats) -> Values:
         centred = np.subtract(rows, self.mean, dtype=np.float32)
         if not self.is_triangular:
             return centred @ self.basis
@@ -56,7 +57,7 @@ class KldaClassifier:
     discriminant: Discriminant
     blocks: Sequence[Block]
     """Consecutive rows of the coordinates, each (rows, w) float32."""
-    lengths: NDArray[np.float32]
+    lengths: Values
     """‖zⱼ‖, or 0 where that is negligible."""
     rms: float
     """The root mean square of ‖zⱼ‖ over the gallery."""
@@ -124,9 +125,7 @@ class Klda:
         """The classifier of the gallery `rows`."""
         classes, columns = np.unique(rows.labels, return_inverse=True)
         task = partial(_kept_coordinates, discriminant, source.keep if len(classes) > 2 else np.asarray)
-        found = [
-            each for part in run_tasks(source, task, rows.runs(), "Placing the gallery") for each in part
-        ]
+        found = list(chain.from_iterable(run_tasks(source, task, rows.runs(), "Placing the gallery")))
         blocks, lengths = [block for block, _ in found], np.concatenate([each for _, each in found])
         if len(classes) > 2:
             return KldaClassifier(discriminant, blocks, *_scale(lengths, columns), columns, self.match)
@@ -189,7 +188,7 @@ def _class_factor(scatter: Scatter, mean: Floats, columns: Indices) -> Floats:
     return lower[:, :rank] if rank else np.zeros((len(columns), 1))
 
 
-def _lengths(z: Floats) -> NDArray[np.float32]:
+def _lengths(z: Floats) -> Values:
     return np.sqrt(np.einsum("ij,ij->i", z, z))
 
 
@@ -198,7 +197,7 @@ def _floor(columns: Indices) -> float:
     return _NEGLIGIBLE * float(np.sqrt(columns.max() / len(columns)))
 
 
-def _scale(lengths: Floats, columns: Indices) -> tuple[NDArray[np.float32], float]:
+def _scale(lengths: Floats, columns: Indices) -> tuple[Values, float]:
     """The lengths with negligible ones at 0, and their root mean square, or 1 if all are negligible."""
     lengths = np.where(lengths > _floor(columns), lengths, 0).astype(np.float32)
     return lengths, float(np.sqrt(np.mean(lengths**2, dtype=np.float64))) or 1.0
@@ -221,7 +220,7 @@ def _raise_to_best(table: Floats, scores: Floats, columns: Indices) -> None:
         np.maximum.at(best, columns, row)
 
 
-def _coordinates(discriminant: Discriminant, rows: GalleryRows) -> Iterable[NDArray[np.float32]]:
+def _coordinates(discriminant: Discriminant, rows: GalleryRows) -> Iterable[Values]:
     """The coordinates of `rows`, in blocks of at most `_BLOCK_BYTES`."""
     step = max(1, _BLOCK_BYTES // (4 * discriminant.basis.shape[1]))
     for start in range(0, len(rows), step):

@@ -1,25 +1,23 @@
-"""A fitted model, and what it says of probes."""
+"""A fitted model, and its scores for probes."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from distkernels.errors import InputError
-from distkernels.learn.calibration import Calibration
+from distkernels.learn.calibration import DEFAULT_RULE, Calibration, KnownRule
 from distkernels.learn.conditioning import Unifier
 from distkernels.learn.klda import KldaClassifier, top_k
-from distkernels.learn.known import DEFAULT_RULE, KnownRule
 from distkernels.learn.softmax import softmax, top_probability
 from distkernels.learn.source import FeatureKernel
 from distkernels.learn.svm import SvmClassifier
-from distkernels.sets import Floats, Indices
+from distkernels.sets import Floats, Indices, Mask, Values
 
 
 @dataclass(frozen=True, eq=False)
 class LearnedKernel:
-    """What is learned on the sample, and outlives changes to the gallery."""
+    """The kernels and weights that are learned on the sample. `reindex` keeps them."""
 
     kernels: Sequence[FeatureKernel]
     """Those with non-zero weight."""
@@ -53,7 +51,7 @@ class Scores:
         return self.ranking[:, 0]
 
     @property
-    def known(self) -> NDArray[np.bool_] | None:
+    def known(self) -> Mask | None:
         """(p,) whether the top score reaches the threshold; None without one."""
         return None if self.threshold is None else self.ranked[:, 0].astype(np.float64) >= self.threshold
 
@@ -84,7 +82,7 @@ class Model:
     classifier: KldaClassifier | SvmClassifier
     calibration: Calibration
 
-    def unify(self, raw: Sequence[Floats]) -> NDArray[np.float32]:
+    def unify(self, raw: Sequence[Floats]) -> Values:
         """(p, m) rows of the unified kernel."""
         return self.unifier(raw)
 
@@ -116,7 +114,7 @@ class Model:
         threshold = self.threshold(KnownRule(threshold=threshold))
         return Scores(table, self.classes[order], ranked, found, values, self.calibration.tau, threshold)
 
-    def matches(self, raw: Sequence[Floats]) -> NDArray[np.float32]:
+    def matches(self, raw: Sequence[Floats]) -> Values:
         """(p, g) how well each probe matches each gallery set.
 
         An SVM, and KLDA with two classes, score classes only. There the match is the unified kernel, and −∞

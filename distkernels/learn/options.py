@@ -16,7 +16,7 @@ from distkernels.learn.pool import DEFAULT_POOL, DISTANCES, Bandwidth, Projectio
 from distkernels.learn.source import FeatureKernel
 from distkernels.learn.svm import Svm
 from distkernels.learn.weights import Skl
-from distkernels.settings import Settings, split_list, suggest
+from distkernels.settings import Settings, flag, split_list, suggest
 
 METHODS = {"skl": DEFAULT_POOL, "dmk": ("dmk",), "average": DEFAULT_POOL, "skl-printed": DISTANCES}
 """Each method, and its pool unless the user names one."""
@@ -85,7 +85,7 @@ class FitOptions:
         value = getattr(self, name)
         if not isinstance(value, Integral) or int(value) < low or (high is not None and int(value) > high):
             span = f"of at least {low}" if high is None else f"from {low} to {high}"
-            raise InputError(f"--{name.replace('_', '-')} must be a whole number {span}, not {value!r}.")
+            raise InputError(f"{flag(name)} must be a whole number {span}, not {value!r}.")
         object.__setattr__(self, name, int(value))
 
     @property

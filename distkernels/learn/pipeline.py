@@ -1,6 +1,6 @@
 """The model pipeline: learn weights on a sample, choose landmarks, train and calibrate a classifier.
 
-`labels` is always the (g,) integer class code of each of the supplier's sets.
+`labels` is always the (g,) integer class code of each of the source's sets.
 """
 
 from collections.abc import Sequence
@@ -31,12 +31,16 @@ _ALIKE = (
 )
 
 
-def check_gallery(labels: Indices, options: FitOptions) -> None:
-    """Refuse, before any work, a gallery that `options` cannot fit."""
+def check_classes(labels: Indices) -> None:
     if not len(labels):
         raise InputError("The gallery is empty; give it labelled sets of at least two classes.")
     if labels.min() == labels.max():
         raise InputError("The gallery has only one class; give it sets of at least two classes.")
+
+
+def check_gallery(labels: Indices, options: FitOptions) -> None:
+    """Refuse, before any work, a gallery that `options` cannot fit."""
+    check_classes(labels)
     if options.classifier == "svm" and len(labels) > options.landmarks:
         raise InputError(
             f"The svm classifier needs every set to be a landmark, but there are {len(labels):,} sets and "
@@ -47,7 +51,7 @@ def check_gallery(labels: Indices, options: FitOptions) -> None:
 def learn(
     source: KernelSource, labels: Indices, options: FitOptions, pool: Pool | None = None
 ) -> LearnedKernel:
-    """Fit the recipe's pool on the learning sample, unless it is given as `pool`, and weigh its kernels."""
+    """Fit the pool on the learning sample, unless it is given as `pool`, and weigh its kernels."""
     check_gallery(labels, options)
     if len(set(source.digests)) == 1:
         raise InputError(_ALIKE)

@@ -4,14 +4,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from distkernels.errors import InputError
 from distkernels.kernels import KERNELS
 from distkernels.learn.draws import learning_sample, unlabelled_sample
 from distkernels.learn.source import FeatureKernel, KernelSource
 from distkernels.parts import Chosen
-from distkernels.sets import Floats, Indices
+from distkernels.sets import Floats, Indices, Values
 from distkernels.settings import Settings, parameter, split_list, suggest
 
 DISTANCES = ("affine", "sanp", "mean", "subspace", "logeuclid", "cholesky", "manifold")
@@ -29,7 +28,7 @@ class Projection:
         4096, "Frames drawn for the projection, where both frames and width are more than this.", low=1
     )
 
-    def fit(self, frames: NDArray[np.float32], seed: int) -> NDArray[np.float32]:
+    def fit(self, frames: Values, seed: int) -> Values:
         """(d, d′) orthonormal directions, from the Gram matrix of the shorter side of `frames` (N, d).
 
         d′ is less than `width` where the frames span fewer directions.
@@ -131,9 +130,8 @@ class Pool:
             sample = unlabelled_sample(source, settings, seed)
         else:
             sample = learning_sample(source.digests, labels, settings, seed)
-        return cls(
-            _fit_kernels(source, names, sample, settings, seed, project=labels is not None), sample, settings
-        )
+        kernels = _fit_kernels(source, names, sample, settings, seed, project=labels is not None)
+        return cls(kernels, sample, settings)
 
     def compare(
         self, source: KernelSource, sets: Chosen | None = None
@@ -142,14 +140,13 @@ class Pool:
         sets, rule = self.sample if sets is None else sets, self.settings.build("bandwidth", Bandwidth)
         matrices = source.matrices(self.kernels, sets, sets, "Comparing the sample")
         squares: list[Floats] = [matrix[np.arange(len(sets))] for matrix in matrices]
-        bandwidths: list[float | None] = []
+        bandwidths: list[float | None] = [None] * len(squares)
         loaded = None
-        for each, square in zip(self.kernels, squares, strict=True):
-            if each.kernel.is_distance and each.input_key != loaded:
-                loaded, frames = each.input_key, each.project(source.sets(each.feature, sets))
-            bandwidths.append(
-                rule.fit(square, each.kernel.noise(frames)) if each.kernel.is_distance else None
-            )
+        for i, each in enumerate(self.kernels):
+            if each.kernel.is_distance:
+                if each.input_key != loaded:
+                    loaded, frames = each.input_key, each.project(source.sets(each.feature, sets))
+                bandwidths[i] = rule.fit(squares[i], each.kernel.noise(frames))
         return squares, bandwidths
 
 
@@ -171,13 +168,10 @@ def _fit_kernels(
             by_digest = np.argsort([source.digests[i] for i in sample], kind="stable")
             sets = source.sets(feature, sample[by_digest])
             directions = projection.fit(sets.frames, seed) if narrow else None
-            kernels = [replace(each, projection=directions) for each in kernels]
-            kernels = [
-                replace(each, kernel=each.kernel.fit(each.project(sets), seed))
-                if each.kernel.needs_fit
-                else each
-                for each in kernels
-            ]
+            for i, each in enumerate(kernels):
+                kernels[i] = each = replace(each, projection=directions)
+                if each.kernel.needs_fit:
+                    kernels[i] = replace(each, kernel=each.kernel.fit(each.project(sets), seed))
         fitted += kernels
     return fitted
 

@@ -36,9 +36,8 @@ class Products:
         for span, panel in zip(self.spans, self.panels, strict=True):
             start, stop = np.searchsorted(columns, [span.start, span.stop])
             rows, own = columns[:stop], columns[start:stop]
-            upper[:stop, start:stop] = panel[np.ix_(rows, own - span.start)] - np.outer(
-                count * mean[rows], mean[own]
-            )
+            shift = np.outer(count * mean[rows], mean[own])
+            upper[:stop, start:stop] = panel[np.ix_(rows, own - span.start)] - shift
         return upper.T
 
 

@@ -1,4 +1,4 @@
-"""What the model pipeline asks of the world: "give me this kernel between these sets"."""
+"""The interface through which the model pipeline gets a kernel's values between sets."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from distkernels.kernels.base import Kernel
 from distkernels.parts import Chosen
-from distkernels.sets import Indices, Sets, digest
+from distkernels.sets import Indices, Sets, Values, digest
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -24,7 +24,7 @@ class FeatureKernel:
     """As users see it: ``hog/subspace``."""
     feature: str
     kernel: Kernel
-    projection: NDArray[np.float32] | None = None
+    projection: Values | None = None
     """(d, d′), applied to the frames of a wide feature first."""
 
     def project(self, sets: Sets) -> Sets:
@@ -50,7 +50,7 @@ class FeatureKernel:
 class Matrix(Protocol):
     """Raw float32 values of one kernel, in memory or in storage. A NumPy array is one."""
 
-    def __getitem__(self, rows: Indices, /) -> NDArray[np.float32]:
+    def __getitem__(self, rows: Indices, /) -> Values:
         """The rows at these positions, with all columns."""
 
 
@@ -61,7 +61,7 @@ class Block(Protocol):
 
 
 class KernelSource(Protocol):
-    """g sets, and the means to compute on them. `matrices` has the implementations."""
+    """g sets and their kernel values. The package `matrices` implements it, in memory and in storage."""
 
     @property
     def widths(self) -> Mapping[str, int]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from distkernels.learn.calibration import Trial
+from distkernels.learn.calibration import FoldScores
 from distkernels.learn.conditioning import Conditioning, Unifier
 from distkernels.learn.gallery import ExtendedMatrix, GalleryRows, read
 from distkernels.learn.holdout import Fold
@@ -57,15 +57,15 @@ class Trainer:
         self.rows = self._rows(np.arange(g), landmarks, np.arange(len(landmarks)))
 
     def _matrices(self) -> Sequence[Matrix]:
-        g, kernels, everyone = self.n_sets, self.learned.kernels, np.arange(self.n_sets)
-        matrices = self.source.matrices(kernels, everyone, self.landmarks, "Comparing with landmarks")
+        g, kernels, all_sets = self.n_sets, self.learned.kernels, np.arange(self.n_sets)
+        matrices = self.source.matrices(kernels, all_sets, self.landmarks, "Comparing with landmarks")
         if len(self.halved):
             rows, extra = SetParts.halves(self.halved), SetParts.of(self.halved_landmarks, Part.FIRST_HALF)
             stage = "Comparing halves of sets"
             below = self.source.matrices(kernels, rows, SetParts.of(self.landmarks) + extra, stage)
-            right = (
-                self.source.matrices(kernels, everyone, extra, stage) if len(extra) else [None] * len(below)
-            )
+            right: Sequence[Matrix | None] = [None] * len(below)
+            if len(extra):
+                right = self.source.matrices(kernels, all_sets, extra, stage)
             matrices = [
                 ExtendedMatrix(main, g, beside, under[np.arange(len(rows))])
                 for main, beside, under in zip(matrices, right, below, strict=True)
@@ -78,13 +78,9 @@ class Trainer:
         """Rows conditioned on the landmarks that have these rows and columns of the matrices."""
         is_every_column = len(columns) == len(self.landmarks) and not len(self.halved_landmarks)
         raw_columns = _ALL if is_every_column else columns
-        parts = zip(self.matrices, self.learned.kernels, self.learned.bandwidths, strict=True)
-        conditioners = [
-            self.conditioning.fit(
-                read(matrix, landmark_rows, raw_columns), bandwidth, each.kernel.is_indefinite
-            )
-            for matrix, each, bandwidth in parts
-        ]
+        squares = (read(matrix, landmark_rows, raw_columns) for matrix in self.matrices)
+        clip = (each.kernel.is_indefinite for each in self.learned.kernels)
+        conditioners = list(map(self.conditioning.fit, squares, self.learned.bandwidths, clip))
         unifier = Unifier(conditioners, self.learned.weights)
         return GalleryRows(self.matrices, unifier, positions, self.labels[positions], raw_columns, _ALL)
 
@@ -109,7 +105,7 @@ class Trainer:
     def _machine(self, rows: GalleryRows, landmark_rows: Indices) -> SvmClassifier:
         return self.svm.fit(self._at(rows, landmark_rows).read(), self.labels[landmark_rows])
 
-    def run(self) -> tuple[KldaClassifier | SvmClassifier, list[Trial]]:
+    def run(self) -> tuple[KldaClassifier | SvmClassifier, list[FoldScores]]:
         """The classifier of the whole gallery, and the trial of each fold that leaves something to fit."""
         if self.is_svm:
             return self._machine(self.rows, self.landmarks), self._trials(None)
@@ -120,18 +116,15 @@ class Trainer:
         del scatter
         return self.klda.fit(self.source, self.rows, discriminant), trials
 
-    def _trials(self, scatter: Scatter | None) -> list[Trial]:
+    def _trials(self, scatter: Scatter | None) -> list[FoldScores]:
         trials = []
         for fold in self.folds:
             table = self._refitted(fold) if scatter is None else self._downdated(fold, scatter)
             if table is not None:
-                n = len(fold.genuine)
-                truth = np.searchsorted(
-                    np.unique(self.labels[self._gallery(fold)]), self.labels[fold.genuine]
-                )
-                trials.append(
-                    Trial(table[:n].copy(), truth, np.isin(fold.genuine, fold.halved), table[n:].max(axis=1))
-                )
+                n, is_half = len(fold.genuine), np.isin(fold.genuine, fold.halved)
+                classes = np.unique(self.labels[self._gallery(fold)])
+                truth = np.searchsorted(classes, self.labels[fold.genuine])
+                trials.append(FoldScores(table[:n].copy(), truth, is_half, table[n:].max(axis=1)))
         return trials
 
     def _refitted(self, fold: Fold) -> Floats | None:
@@ -152,7 +145,7 @@ class Trainer:
         return self.klda.trial(self.source, rows, discriminant, probes)
 
     def _downdated(self, fold: Fold, scatter: Scatter) -> Floats | None:
-        """The same from the whole gallery's sums and conditioning. The sums are left as they were."""
+        """The class scores of a fold's probes, from the whole gallery's sums, which are left as they were."""
         columns = np.flatnonzero(~np.isin(self.landmarks, fold.removed))
         if not len(columns):
             return None

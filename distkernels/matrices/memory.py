@@ -10,10 +10,9 @@ from distkernels.learn.source import FeatureKernel
 from distkernels.matrices.plan import Grid
 from distkernels.matrices.requests import MatrixRequest, Plan, plain_request
 from distkernels.matrices.source import SelectionSource
-from distkernels.matrices.tiles import Values
 from distkernels.parts import Chosen, SetParts
 from distkernels.runtime.executors import Threads
-from distkernels.sets import Indices
+from distkernels.sets import Indices, Values
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -49,10 +48,8 @@ class MemorySource(SelectionSource[MemoryMatrix]):
         results: list[Values] = []
         pending: dict[MatrixRequest, Values] = {}
         for kernel in kernels:
-            known, values = (
-                self.known_values(kernel, rows, columns),
-                np.empty((len(down), len(across)), np.float32),
-            )
+            known = self.known_values(kernel, rows, columns)
+            values = np.empty((len(down), len(across)), np.float32)
             if known and known.rows.all() and known.columns.all():
                 values = np.asarray(known.part(np.arange(len(down)), np.arange(len(across))))
             elif values.size:
@@ -66,9 +63,7 @@ class MemorySource(SelectionSource[MemoryMatrix]):
             if not here:
                 _paste(pending[request], request.grid, i, j, tile)
         self.pairs.computed += plan.estimate.pairs
-        self.known += [
-            MemoryMatrix(request.kernel.key, down, across, pending[request]) for request in pending
-        ]
+        self.known += [MemoryMatrix(each.kernel.key, down, across, pending[each]) for each in pending]
         return results
 
     def map(self, function: Callable[[T], R], tasks: Sequence[T], stage: str) -> Iterator[R]:

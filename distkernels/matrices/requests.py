@@ -12,9 +12,9 @@ from distkernels.kernels.base import Cost
 from distkernels.learn.source import Block, FeatureKernel
 from distkernels.matrices import plan
 from distkernels.matrices.plan import Budget, Estimate, Grid
-from distkernels.matrices.tiles import KnownPart, Mask, Tile, TileWorker, Values, cost_of
-from distkernels.runtime.context import Runtime
-from distkernels.sets import Indices
+from distkernels.matrices.tiles import KnownPart, Tile, TileWorker, cost_of
+from distkernels.runtime.executors import Runtime
+from distkernels.sets import Indices, Mask, Values
 from distkernels.store.selection import Selection
 
 _WORTH_COPYING = 0.02
@@ -33,7 +33,7 @@ class KnownValues(NamedTuple):
     def within(
         cls, part: Callable[[Indices, Indices], Block], rows: Indices, columns: Indices
     ) -> "KnownValues":
-        """From another matrix, which has this one's rows and columns at these positions, or −1."""
+        """The values that another matrix holds. It has our rows and columns at these positions, or −1."""
         return cls(rows >= 0, columns >= 0, lambda i, j: part(rows[i], columns[j]))
 
 
@@ -46,10 +46,10 @@ class MatrixRequest:
     columns: Selection
     grid: Grid
     sink: Callable[[int, int], Callable[[Values], Any]]
-    """The sink of tile (i, j)."""
+    """Gives the `Tile.sink` of tile (i, j)."""
     done: set[tuple[int, int]] = field(default_factory=set)
     known: KnownValues | None = None
-    _strips: dict[tuple[bool, int], Selection] = field(default_factory=dict)
+    _taken: dict[tuple[bool, int], Selection] = field(default_factory=dict)
 
     @cached_property
     def costs(self) -> tuple[Cost, Cost]:
@@ -76,14 +76,14 @@ class MatrixRequest:
             starts = self.grid.row_edges[i], self.grid.column_edges[j]
             places = (start + np.flatnonzero(mask) for start, mask in zip(starts, masks, strict=True))
             known = KnownPart(*masks, self.known.part(*places))
-        columns = None if self.grid.symmetric and i == j else self._strip(self.grid.symmetric, j)
-        return Tile(self.kernel, self._strip(True, i), columns, known, self.sink(i, j))
+        columns = None if self.grid.symmetric and i == j else self._sets(self.grid.symmetric, j)
+        return Tile(self.kernel, self._sets(True, i), columns, known, self.sink(i, j))
 
-    def _strip(self, of_rows: bool, i: int) -> Selection:
-        if (of_rows, i) not in self._strips:
+    def _sets(self, of_rows: bool, i: int) -> Selection:
+        if (of_rows, i) not in self._taken:
             sets, run = (self.rows, self.grid.rows(i)) if of_rows else (self.columns, self.grid.columns(i))
-            self._strips[of_rows, i] = sets.take(run)
-        return self._strips[of_rows, i]
+            self._taken[of_rows, i] = sets.take(run)
+        return self._taken[of_rows, i]
 
     def _known_in(self, i: int, j: int) -> tuple[Mask, Mask] | None:
         if self.known is None:
@@ -128,10 +128,9 @@ class Plan:
         worker = TileWorker(uuid.uuid4().hex, self.runtime.device, self.budget)
         tasks = ([request.tile(i, j) for request, i, j in self.tiles[task]] for task in self.tasks)
         try:
-            for number, results in enumerate(
-                self.runtime.executor.map(worker, tasks, stage, self.task_seconds)
-            ):
-                for tile, result in zip(self.tiles[self.tasks[number]], results, strict=True):
+            finished = self.runtime.executor.map(worker, tasks, stage, self.task_seconds)
+            for task, results in zip(self.tasks, finished, strict=True):
+                for tile, result in zip(self.tiles[task], results, strict=True):
                     yield *tile, result
         finally:
             self.executor.everywhere(worker.release)
@@ -162,7 +161,7 @@ def sides(kernel: FeatureKernel, rows: Selection, columns: Selection, runtime: R
 def estimate(
     kernels: Sequence[FeatureKernel], rows: Selection, columns: Selection | None, runtime: Runtime
 ) -> Estimate:
-    """For these matrices from scratch. Without `columns` they are symmetric."""
+    """The cost of these matrices if no value is known. Without `columns` they are symmetric."""
     return Plan([plain_request(kernel, rows, columns, runtime) for kernel in kernels], runtime).estimate
 
 

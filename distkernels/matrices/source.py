@@ -12,7 +12,7 @@ import numpy as np
 from distkernels.learn.source import Block, FeatureKernel
 from distkernels.matrices.requests import KnownValues
 from distkernels.parts import Chosen, SetParts
-from distkernels.runtime.context import Runtime
+from distkernels.runtime.executors import Runtime
 from distkernels.sets import Indices, Sets
 from distkernels.store.selection import Selection, frame_digests
 
@@ -54,7 +54,7 @@ class SelectionSource(ABC, Generic[M]):
         self._all_digests, self._members = digests, np.arange(len(selection))
 
     def subset(self, positions: Indices) -> Self:
-        """Some of the sets, numbered from 0, through which no other can be reached. It shares known values."""
+        """A source of just these sets, numbered from 0. It shares its known values with this one."""
         subset = copy.copy(self)
         subset._members, subset.selection = self._members[positions], self.selection.take(positions)
         vars(subset).pop("digests", None)
@@ -74,14 +74,14 @@ class SelectionSource(ABC, Generic[M]):
         return self.selection.take(chosen).load(feature)
 
     def known_values(self, kernel: FeatureKernel, rows: Chosen, columns: Chosen) -> KnownValues | None:
-        """What the known matrix with the most of these pairs has of them."""
+        """The values of these pairs, from the one known matrix that has the most of them."""
         wanted = self._identify(SetParts.of(rows)), self._identify(SetParts.of(columns))
         matrix = most_complete(self.known, kernel, *wanted)
         return KnownValues.within(matrix.part, *matrix.positions(*wanted)) if matrix else None
 
     @abstractmethod
     def _identify(self, parts: SetParts) -> Any:
-        """What the known matrices call these sets."""
+        """The identifiers of these sets in the known matrices."""
 
 
 def most_complete(matrices: Iterable[M], kernel: FeatureKernel, rows: Any, columns: Any) -> M | None:

@@ -10,20 +10,19 @@ from distkernels.learn.source import FeatureKernel
 from distkernels.matrices.plan import Grid, count_pairs
 from distkernels.matrices.requests import KnownValues, MatrixRequest, Plan, sides
 from distkernels.matrices.source import SelectionSource, most_complete, overlap
-from distkernels.matrices.tiles import Mask, Values
 from distkernels.parts import Chosen, SetParts
-from distkernels.runtime.context import Runtime
-from distkernels.sets import digest, offsets_of
+from distkernels.runtime.executors import Runtime
+from distkernels.sets import Mask, Values, digest, offsets_of
 from distkernels.store.groups import GroupWriter, StoredGroup
 from distkernels.store.selection import Selection
 from distkernels.store.tiled import GONE, MatrixView, StoredTile, TiledMatrix
 
 Digests = tuple[list[str], list[str]]
-"""Of a matrix's rows, and of its columns."""
+"""The digests of a matrix's rows, and of its columns."""
 
 
 class StoredSource(SelectionSource[TiledMatrix]):
-    """It computes only the pairs that neither the `known` matrices nor an interrupted job have.
+    """Computes only the pairs that neither the `known` matrices nor an interrupted job have.
 
     With `scrub`, no matrix that it returns holds values of a set that has left the gallery.
     """
@@ -93,15 +92,11 @@ class _UnfinishedMatrix:
         self.old, self.wanted, self.symmetric = old, wanted, set(wanted[0]) == set(wanted[1])
         self.rows = old.rows.arranged(wanted[0], side, scrub=scrub)
         self.columns = self.rows if self.symmetric else old.columns.arranged(wanted[1], side, scrub=scrub)
-        self._keys = [
-            [digest(",".join(strip)) for strip in axis.strips] for axis in (self.rows, self.columns)
-        ]
+        self.axes = self.rows, self.columns
+        self._keys = [[digest(",".join(strip)) for strip in axis.strips] for axis in self.axes]
         old_rows = {strip: i for i, strip in enumerate(old.rows.among(wanted[0]).strips)}
         old_columns = {strip: j for j, strip in enumerate(old.columns.among(wanted[1]).strips)}
-        down, across = (
-            list(map(old_rows.get, self.rows.strips)),
-            list(map(old_columns.get, self.columns.strips)),
-        )
+        down, across = map(old_rows.get, self.rows.strips), map(old_columns.get, self.columns.strips)
         self.tiles: dict[tuple[int, int], StoredTile] = {}
         for (i, old_i), (j, old_j) in product(enumerate(down), enumerate(across)):
             if old_i is not None and old_j is not None:
@@ -110,12 +105,10 @@ class _UnfinishedMatrix:
                 self.tiles[i, j] = StoredTile(group)
 
     def request(self, kernel: FeatureKernel, sets: Selection, writer: GroupWriter) -> MatrixRequest:
-        """For the missing tiles. `sets` are the wanted rows, followed by the wanted columns."""
+        """The request for the missing tiles. `sets` are the wanted rows, followed by the wanted columns."""
         places = {each: i for i, each in enumerate(chain(*self.wanted))}
-        masks = [[np.array(strip) != GONE for strip in axis.strips] for axis in (self.rows, self.columns)]
-        present = [
-            [each for each in chain(*axis.strips) if each != GONE] for axis in (self.rows, self.columns)
-        ]
+        masks = [[np.array(strip) != GONE for strip in axis.strips] for axis in self.axes]
+        present = [[each for each in chain(*axis.strips) if each != GONE] for axis in self.axes]
         rows, columns = (sets.take(np.array([places[each] for each in axis])) for axis in present)
         row_edges, column_edges = (offsets_of([mask.sum() for mask in axis]) for axis in masks)
         return MatrixRequest(

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from distkernels.errors import InputError
 from distkernels.kernels.base import Cost
@@ -16,11 +15,8 @@ from distkernels.kernels.representation import Representation
 from distkernels.learn.source import Block, FeatureKernel
 from distkernels.matrices.cache import Cache
 from distkernels.matrices.plan import BATCH_COPIES, GPU_TILES, Budget
-from distkernels.sets import runs
+from distkernels.sets import Mask, Values, runs
 from distkernels.store.selection import Selection
-
-Values = NDArray[np.float32]
-Mask = NDArray[np.bool_]
 
 _BLOCKS = Cache()
 _BATCHES = Cache()
@@ -50,7 +46,7 @@ class Tile:
 
 @dataclass(frozen=True)
 class TileWorker:
-    """What the tiles of one stage share on a worker."""
+    """Computes tiles. Those of one stage share the cached blocks of their process."""
 
     stage_id: str
     device: str
@@ -149,7 +145,7 @@ class TileWorker:
 
 
 def multiply(kernel: FeatureKernel, rows: Representation, columns: Representation) -> Values:
-    """`Kernel.tile`, held to its promise, since it may be a user's."""
+    """`Kernel.tile`, with its result checked, since the kernel may be a user's."""
     with rows.device.turn:
         values = np.asarray(kernel.kernel.tile(rows, columns), np.float32)
     if values.shape != (len(rows), len(columns)) or not np.isfinite(values).all():
@@ -164,5 +160,5 @@ def cost_of(kernel: FeatureKernel, sets: Selection) -> Cost:
 
 
 def width_of(kernel: FeatureKernel, widths: Mapping[str, int]) -> int:
-    """Of the frames that the kernel sees."""
+    """The width of the frames that the kernel sees."""
     return widths[kernel.feature] if kernel.projection is None else kernel.projection.shape[1]

@@ -2,21 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 
-import numpy as np
-from numpy.typing import NDArray
-
 from distkernels.errors import InputError
 from distkernels.features import VECTORS, FeatureSet
 from distkernels.features.base import FeatureError
 from distkernels.read_options import ReadOptions
 from distkernels.readers.entries import Entry, Listing, Reading, Skipped
 from distkernels.readers.scanning import scan
-from distkernels.sets import as_frames
+from distkernels.sets import Values, as_frames
 
 __all__ = ["Entry", "Extracted", "Listing", "ReadOptions", "Skipped", "extract", "fingerprints", "scan"]
 
 
-class Extracted(dict[str, NDArray[np.float32]]):
+class Extracted(dict[str, Values]):
     """One set's valid (n, d) frames under each feature."""
 
     left_out: Sequence[str] = ()

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from concurrent import futures
 from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
@@ -140,6 +141,16 @@ class Threads(Executor):
                 yield pool
             finally:
                 pool.shutdown(wait=not isinstance(sys.exception(), KeyboardInterrupt), cancel_futures=True)
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """Where and how one job computes."""
+
+    executor: Executor = field(default_factory=Threads)
+    device: str = "cpu"
+    dry_run: bool = False
+    """Whether the command only estimates its work."""
 
 
 def device_memory(device: str) -> float | None:

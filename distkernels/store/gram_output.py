@@ -9,11 +9,10 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from distkernels.errors import ConflictError, InputError, IntegrityError
 from distkernels.locations import Location
-from distkernels.sets import digest
+from distkernels.sets import Values, digest
 from distkernels.store import arrays, groups, leases, markers
 from distkernels.store.manifest import StoreManifest
 from distkernels.store.set_table import SetTable
@@ -50,7 +49,7 @@ class GramArray:
     def is_whole(self, present: set[str]) -> bool:
         return present.issuperset(self.chunks_of(slice(0, self.shape[0]), slice(0, self.shape[1])))
 
-    def write(self, rows: slice, columns: slice, values: NDArray[np.float32], lease: Location) -> None:
+    def write(self, rows: slice, columns: slice, values: Values, lease: Location) -> None:
         leases.require(lease)
         corner = rows.start, columns.start
         files = arrays.encode(values, shape=self.shape, chunks=self.chunks, corner=corner)[1]

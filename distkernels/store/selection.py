@@ -7,10 +7,9 @@ from functools import cached_property
 from typing import Protocol, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from distkernels.parts import Chosen, SetParts
-from distkernels.sets import Indices, Sets, digest, expand_ranges, map_runs, offsets_of
+from distkernels.sets import Indices, Sets, Values, digest, expand_ranges, map_runs, offsets_of
 from distkernels.store.arrays import as_slice
 
 
@@ -20,7 +19,7 @@ class Segment(Protocol):
     @property
     def name(self) -> str: ...
 
-    def rows(self, feature: str, rows: Indices, /) -> NDArray[np.float32]: ...
+    def rows(self, feature: str, rows: Indices, /) -> Values: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +27,7 @@ class _MemorySegment:
     features: Mapping[str, Sets]
     name: str = field(default_factory=lambda: uuid.uuid4().hex)
 
-    def rows(self, feature: str, rows: Indices) -> NDArray[np.float32]:
+    def rows(self, feature: str, rows: Indices) -> Values:
         return self.features[feature].frames[as_slice(rows)]
 
 

@@ -11,9 +11,8 @@ from itertools import chain
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from distkernels.sets import Indices, offsets_of
+from distkernels.sets import Indices, Values, offsets_of
 from distkernels.store.arrays import as_slice, text_array
 from distkernels.store.groups import State, StoredGroup
 
@@ -74,7 +73,7 @@ class StoredTile(NamedTuple):
     group: StoredGroup
     transposed: bool = False
 
-    def rows(self, rows: Indices) -> NDArray[np.float32]:
+    def rows(self, rows: Indices) -> Values:
         return (
             np.asarray(self.group).T[as_slice(rows)] if self.transposed else self.group.rows("values", rows)
         )
@@ -90,7 +89,7 @@ class MatrixView:
     rows: Indices
     columns: Indices
 
-    def __getitem__(self, which: Indices) -> NDArray[np.float32]:
+    def __getitem__(self, which: Indices) -> Values:
         rows = self.rows[which]
         row_strips = np.searchsorted(self.row_edges, rows, side="right") - 1
         column_strips = np.unique(np.searchsorted(self.column_edges, self.columns, side="right") - 1)
@@ -103,7 +102,7 @@ class MatrixView:
         columns = as_slice(self.columns)
         return out[:, columns] if isinstance(columns, slice) else out.take(columns, axis=1)
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[np.float32]:
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Values:
         return self[np.arange(len(self.rows))]
 
 

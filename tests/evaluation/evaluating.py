@@ -3,7 +3,7 @@
 import numpy as np
 
 from distkernels.ingest.command import ingest
-from distkernels.runtime.context import Runtime
+from distkernels.runtime.executors import Runtime
 
 
 def made_up(n_classes, per_class, *, noise=1.0, frames=(8, 14), width=12, seed=0):

@@ -16,8 +16,7 @@ from distkernels.learn.options import FitOptions
 from distkernels.learn.pipeline import fit_model
 from distkernels.learn.pool import Projection
 from distkernels.matrices.memory import MemorySource
-from distkernels.runtime.context import Runtime
-from distkernels.runtime.executors import Threads
+from distkernels.runtime.executors import Runtime, Threads
 from distkernels.sets import Sets
 from distkernels.store.selection import Selection
 from tests.evaluation.evaluating import made_up, stored

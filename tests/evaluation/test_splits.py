@@ -4,17 +4,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from distkernels.errors import InputError
-from distkernels.evaluation.splits import Population, Protocol
+from distkernels.evaluation.splits import Population, SplitProtocol
 from distkernels.sets import digest
 
 PROTOCOLS = [
-    Protocol(repeats=3),
-    Protocol(gallery_per_class=2, repeats=3),
-    Protocol(gallery_fraction=0.7, repeats=3),
-    Protocol(folds=3, repeats=2),
-    Protocol(leave_one_out=True),
-    Protocol(gallery_per_class=2, repeats=3, open_set=0.3),
-    Protocol(folds=2, open_set=0.3),
+    SplitProtocol(repeats=3),
+    SplitProtocol(gallery_per_class=2, repeats=3),
+    SplitProtocol(gallery_fraction=0.7, repeats=3),
+    SplitProtocol(folds=3, repeats=2),
+    SplitProtocol(leave_one_out=True),
+    SplitProtocol(gallery_per_class=2, repeats=3, open_set=0.3),
+    SplitProtocol(folds=2, open_set=0.3),
 ]
 
 
@@ -30,7 +30,7 @@ def counts(people, sets):
 
 def test_sets_per_class_leaves_small_classes_a_probe_and_enrols_lone_sets():
     people = population([10, 6, 5, 2, 1])
-    splits = Protocol(gallery_per_class=5, repeats=20).splits(people, 0)
+    splits = SplitProtocol(gallery_per_class=5, repeats=20).splits(people, 0)
     assert len({tuple(split.gallery) for split in splits}) == 20
     for split in splits:
         assert counts(people, split.gallery) == [5, 5, 4, 1, 1]
@@ -39,33 +39,35 @@ def test_sets_per_class_leaves_small_classes_a_probe_and_enrols_lone_sets():
 
 def test_the_default_is_ten_even_splits():
     people = population([10, 4])
-    assert [counts(people, split.gallery) for split in Protocol().splits(people, 0)] == [[5, 2]] * 10
+    assert [counts(people, split.gallery) for split in SplitProtocol().splits(people, 0)] == [[5, 2]] * 10
 
 
 def test_a_fraction_leaves_each_class_on_both_sides():
     people = population([10, 2])
     for fraction, expected in [(0.01, [1, 1]), (0.7, [7, 1]), (0.99, [9, 1])]:
-        assert counts(people, Protocol(gallery_fraction=fraction).splits(people, 0)[0].gallery) == expected
+        assert (
+            counts(people, SplitProtocol(gallery_fraction=fraction).splits(people, 0)[0].gallery) == expected
+        )
 
 
 def test_folds_are_stratified_and_try_each_set_once():
     people = population([6, 9, 3, 1])
-    splits = Protocol(folds=3).splits(people, 0)
+    splits = SplitProtocol(folds=3).splits(people, 0)
     assert [counts(people, split.probes) for split in splits] == [[2, 3, 1, 0]] * 3
     assert sorted(np.concatenate([split.probes for split in splits])) == list(range(18))
 
 
 def test_leave_one_out_leaves_out_sets_or_whole_groups():
-    splits = Protocol(leave_one_out=True).splits(population([2, 3]), 0)
+    splits = SplitProtocol(leave_one_out=True).splits(population([2, 3]), 0)
     assert sorted(split.probes.tolist() for split in splits) == [[0], [1], [2], [3], [4]]
-    splits = Protocol(leave_one_out=True).splits(population([3, 3], list("abcabc")), 0)
+    splits = SplitProtocol(leave_one_out=True).splits(population([3, 3], list("abcabc")), 0)
     assert sorted(sorted(split.probes) for split in splits) == [[0, 3], [1, 4], [2, 5]]
 
 
 def test_an_open_set_leaves_out_other_classes_each_time_and_tries_all_their_sets():
     people = population([4] * 9)
     left_out = set()
-    for split in Protocol(open_set=1 / 3).splits(people, 0):
+    for split in SplitProtocol(open_set=1 / 3).splits(people, 0):
         assert sorted(counts(people, split.gallery)) == [0] * 3 + [2] * 6
         assert sorted(counts(people, split.probes)) == [2] * 6 + [4] * 3
         left_out.add(tuple(counts(people, split.gallery)))
@@ -95,14 +97,14 @@ def test_groups_and_copies_stay_on_one_side_whatever_the_order(protocol, seed, a
 
 def test_every_camera_takes_its_turn_though_one_class_was_seen_by_one_only():
     people = population([3, 3, 1], list("abcabca"))
-    splits = Protocol(gallery_per_class=1, repeats=20).splits(people, 0)
+    splits = SplitProtocol(gallery_per_class=1, repeats=20).splits(people, 0)
     assert {people.groups[split.gallery[0]] for split in splits} == set("abc")
 
 
 def test_more_repeats_keep_the_earlier_splits_and_another_seed_does_not():
     people = population([10, 10])
     few, many, other = (
-        [split.gallery.tolist() for split in Protocol(repeats=n).splits(people, seed)]
+        [split.gallery.tolist() for split in SplitProtocol(repeats=n).splits(people, seed)]
         for n, seed in [(3, 0), (5, 0), (3, 1)]
     )
     assert few == many[:3] != other
@@ -130,4 +132,4 @@ def test_more_repeats_keep_the_earlier_splits_and_another_seed_does_not():
 )
 def test_what_cannot_be_split_is_refused_with_the_cause(options, people, message):
     with pytest.raises(InputError, match=message):
-        Protocol(**options).splits(people, 0)
+        SplitProtocol(**options).splits(people, 0)

@@ -3,9 +3,8 @@ import pytest
 
 from distkernels.errors import InputError
 from distkernels.learn import training
-from distkernels.learn.calibration import Calibration, Trial
+from distkernels.learn.calibration import Calibration, FoldScores, KnownRule
 from distkernels.learn.holdout import HoldOut
-from distkernels.learn.known import KnownRule
 from distkernels.learn.options import FitOptions
 from distkernels.learn.pipeline import fit_model
 from distkernels.learn.softmax import softmax
@@ -30,10 +29,10 @@ def test_rates_and_confidence_hold_on_new_probes(
     monkeypatch.setattr(training, "_DOWNDATE_SETS", 0)
     labels, tried = np.arange(n_sets) % n_classes, np.arange(400) % n_classes
     sets = make_sets(labels)
-    fit_options = FitOptions(
+    options = FitOptions(
         "average", classifier, "mean,subspace", None, landmarks, settings={"calibration.sets": limit}
     )
-    model = fit_model(source_of(sets), labels, fit_options)
+    model = fit_model(source_of(sets), labels, options)
     genuine, strangers = (
         raw_rows(model, sets, make_sets(each, 1)) for each in (tried, n_classes + np.arange(400))
     )
@@ -67,13 +66,13 @@ def test_tau_is_that_of_the_scores_that_drew_the_labels():
     for n_classes in (3, 6):
         scores = random.normal(size=(2000, n_classes)) / 5
         truth = (softmax(scores, 8).cumsum(axis=1) > random.random((2000, 1))).argmax(axis=1)
-        trials.append(Trial(scores, truth, np.zeros(2000, bool), np.empty(0)))
+        trials.append(FoldScores(scores, truth, np.zeros(2000, bool), np.empty(0)))
     assert Calibration.of(trials, HoldOut()).tau == pytest.approx(8, rel=0.06)
 
 
 def test_a_few_right_answers_do_not_give_certainty():
     tau = Calibration.of(
-        [Trial(np.tile([1.0, 0.0], (8, 1)), np.zeros(8, int), np.zeros(8, bool), np.empty(0))], HoldOut()
+        [FoldScores(np.tile([1.0, 0.0], (8, 1)), np.zeros(8, int), np.zeros(8, bool), np.empty(0))], HoldOut()
     ).tau
     assert softmax(np.array([1.0, 0.0]), tau)[0] == pytest.approx(9 / 10)
 

@@ -14,8 +14,7 @@ from distkernels.learn.options import FitOptions
 from distkernels.learn.pipeline import choose_landmarks, fit_model, learn, train
 from distkernels.learn.training import Trainer
 from distkernels.parts import Part, SetParts
-from distkernels.runtime.context import Runtime
-from distkernels.runtime.executors import Threads
+from distkernels.runtime.executors import Runtime, Threads
 from tests.learn.galleries import QUICK, make_sets, raw_rows, source_of
 from tests.reference import learning as reference
 

@@ -46,11 +46,11 @@ def test_the_unlabelled_sample_goes_by_digest():
 @given(st.lists(st.integers(1, 12), min_size=2, max_size=9), st.integers(2, 40), st.integers(0, 99))
 def test_landmarks_go_round_the_classes(sizes, limit, seed):
     labels = np.repeat(np.arange(len(sizes)), sizes)
-    gallery, fit_options = gallery_of(range(len(labels))), FitOptions(landmarks=limit, seed=seed)
-    landmarks = choose_landmarks(gallery, labels, fit_options)
+    gallery, options = gallery_of(range(len(labels))), FitOptions(landmarks=limit, seed=seed)
+    landmarks = choose_landmarks(gallery, labels, options)
     assert len(set(landmarks)) == len(landmarks) == min(limit, len(labels))
     counts = np.bincount(labels[landmarks], minlength=len(sizes))
     assert ((counts == sizes) | (counts >= counts.max() - 1)).all()
     np.testing.assert_array_equal(
-        choose_landmarks(gallery, labels, fit_options, landmarks[::-1]), landmarks[::-1]
+        choose_landmarks(gallery, labels, options, landmarks[::-1]), landmarks[::-1]
     )

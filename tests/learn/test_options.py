@@ -9,9 +9,9 @@ from distkernels.learn.options import FitOptions
 
 
 def test_options_survive_json():
-    fit_options = FitOptions("dmk", "svm", "hog/dmk, mean", np.int64(3), 99, 7, {"dmk.anchors": np.int64(5)})
-    assert fit_options.pool_names == ("hog/dmk", "mean")
-    assert decode(FitOptions, json.loads(json.dumps(encode(fit_options)))) == fit_options
+    options = FitOptions("dmk", "svm", "hog/dmk, mean", np.int64(3), 99, 7, {"dmk.anchors": np.int64(5)})
+    assert options.pool_names == ("hog/dmk", "mean")
+    assert decode(FitOptions, json.loads(json.dumps(encode(options)))) == options
 
 
 @pytest.mark.parametrize(

@@ -16,8 +16,7 @@ from distkernels.learn.draws import learning_sample
 from distkernels.learn.model import Model
 from distkernels.learn.options import CLASSIFIERS, METHODS, FitOptions
 from distkernels.learn.pipeline import choose_landmarks, fit_model, learn, train
-from distkernels.runtime.context import Runtime
-from distkernels.runtime.executors import Threads
+from distkernels.runtime.executors import Runtime, Threads
 from tests.learn.galleries import QUICK, make_sets, raw_rows, source_of
 
 both_classifiers = pytest.mark.parametrize("classifier", CLASSIFIERS)

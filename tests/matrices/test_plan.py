@@ -9,8 +9,7 @@ from distkernels.learn.pool import DEFAULT_POOL, unfitted_kernels
 from distkernels.locations import Location
 from distkernels.matrices import plan
 from distkernels.matrices.requests import estimate
-from distkernels.runtime.context import Runtime
-from distkernels.runtime.executors import Threads
+from distkernels.runtime.executors import Runtime, Threads
 from distkernels.settings import Settings
 from distkernels.store.gram_output import GramArray
 from distkernels.store.selection import Selection

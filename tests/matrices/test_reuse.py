@@ -16,8 +16,7 @@ from distkernels.matrices import plan, requests
 from distkernels.matrices.memory import MemorySource
 from distkernels.matrices.stored import StoredSource
 from distkernels.parts import Part, SetParts
-from distkernels.runtime.context import Runtime
-from distkernels.runtime.executors import Threads
+from distkernels.runtime.executors import Runtime, Threads
 from distkernels.sets import Sets
 from distkernels.store.groups import GroupWriter
 from distkernels.store.selection import Selection, frame_digests

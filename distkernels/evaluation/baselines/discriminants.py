@@ -1,4 +1,4 @@
-"""The kernel discriminants of the comparison methods.
+"""The kernel discriminants of the baselines.
 
 Each takes the (g, g) kernel K of a gallery with classes coded 0…c − 1, and gives directions A, (g, r). A set
 whose kernel values against the gallery are k lies at Aᵀk. V is (g, g), with 1/(class size) where two sets

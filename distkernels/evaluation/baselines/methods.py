@@ -1,4 +1,4 @@
-"""The comparison methods that end in a nearest neighbour. They are not calibrated.
+"""The baselines that end in a nearest neighbour. They are not calibrated.
 
 Their authors use one feature. With several, distances and kernels are added up over the features.
 """
@@ -61,12 +61,12 @@ class Neighbours:
 
 def _squares(gallery: Gallery, kernels: Sequence[FeatureKernel], sets: Indices) -> list[Floats]:
     """Each kernel between these sets. If all are constant, nothing can be fitted."""
-    everyone = np.arange(len(sets))
-    squares = [matrix[everyone] for matrix in gallery.source.matrices(kernels, sets, sets, _STAGE)]
+    squares = [
+        matrix[np.arange(len(sets))] for matrix in gallery.source.matrices(kernels, sets, sets, _STAGE)
+    ]
     for each, square in zip(kernels, squares, strict=True):
-        if np.ptp(square) > each.kernel.noise(
-            each.project(gallery.source.sets(each.feature, gallery.pool.sample))
-        ):
+        sample = each.project(gallery.source.sets(each.feature, gallery.pool.sample))
+        if np.ptp(square) > each.kernel.noise(sample):
             return [square.astype(np.float64) for square in squares]
     raise InputError("The sets cannot be told apart by its kernels; choose another method or other features.")
 

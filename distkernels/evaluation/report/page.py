@@ -1,7 +1,7 @@
 """What the report shows of an evaluation, cut to a size that stays readable with any number of classes."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -9,12 +9,9 @@ from numpy.typing import NDArray
 
 from distkernels import __version__
 from distkernels.evaluation.report import BEGINNING, charts, pictures
+from distkernels.evaluation.result import Evaluation
 from distkernels.evaluation.summary import Findings, KernelPicture, MethodResult, worst_mistakes
 from distkernels.sets import Indices
-
-if TYPE_CHECKING:
-    from distkernels.evaluation.result import Evaluation
-
 
 MAX_NAMED_CLASSES = 20
 """Up to this many classes, the confusion matrix is a table with names."""
@@ -26,7 +23,7 @@ Thumbnails = Callable[[Sequence[int]], Mapping[int, NDArray[np.uint8]]]
 """From positions of sets to small pictures of them. Empty where the sets are not pictures."""
 
 
-def render(evaluation: "Evaluation", findings: Findings, thumbnails: Thumbnails) -> str:
+def render(evaluation: Evaluation, findings: Findings, thumbnails: Thumbnails) -> str:
     """The page. It has no script, and loads nothing."""
     methods = dict(sorted(findings.methods.items(), key=lambda item: -item[1].accuracy))
     mistakes = {name: worst_mistakes(result.trials, MAX_MISTAKES) for name, result in methods.items()}

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from distkernels.evaluation.command import evaluate
-from distkernels.runtime.context import Runtime
+from distkernels.runtime.executors import Runtime
 from tests.evaluation.evaluating import made_up, stored
 
 AWKWARD = ["007", "7", "Zoë", "a/b", "=1+1", "<b>", '"><script>document.title=1</script>', "long " * 40]
