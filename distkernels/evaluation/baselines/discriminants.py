@@ -14,7 +14,7 @@ from distkernels.sets import Floats, Indices
 from distkernels.settings import parameter
 
 
-def class_basis(classes: Indices) -> scipy.sparse.csr_array:
+def class_basis(classes: Indices) -> "scipy.sparse.csr_array":
     """(c, g) E, with EᵀE = V."""
     return scipy.sparse.csr_array((np.bincount(classes)[classes] ** -0.5, (classes, np.arange(len(classes)))))
 
