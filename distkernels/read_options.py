@@ -1,7 +1,6 @@
 """The options that say how to read a source."""
 
-import dataclasses
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
 from distkernels.errors import InputError
@@ -12,7 +11,9 @@ FOLDER, TABLE, MATLAB = "a folder", "a CSV or Parquet table", "a MATLAB file"
 
 
 def _option(metavar: str | None, doc: str, only_for: str | None = None, default: Any = None) -> Any:
-    return field(default=default, metadata={"metavar": metavar, "doc": doc, "only_for": only_for})
+    return field(
+        default=default, metadata={"cli": {"metavar": metavar, "doc": f"{doc}."}, "only_for": only_for}
+    )
 
 
 @dataclass(frozen=True)
@@ -63,12 +64,11 @@ class ReadOptions:
     )
 
     def __post_init__(self) -> None:
-        for option in dataclasses.fields(self):
+        for option in fields(self):
             value = getattr(self, option.name)
             if option.default == ():  # one text, or a list as JSON gives it back
-                object.__setattr__(
-                    self, option.name, (value,) if isinstance(value, str) else tuple(value or ())
-                )
+                texts = (value,) if isinstance(value, str) else tuple(value or ())
+                object.__setattr__(self, option.name, texts)
             elif option.type == int | None and value is not None and value < 1:
                 raise InputError(f"{flag(option.name)} must be at least 1, not {value}.")
         if self.decimal not in (None, "point", "comma"):
@@ -76,11 +76,11 @@ class ReadOptions:
 
     def absolute(self) -> Self:
         """A copy that means the same in any working directory."""
-        return self if self.labels is None else dataclasses.replace(self, labels=Location.of(self.labels).url)
+        return self if self.labels is None else replace(self, labels=Location.of(self.labels).url)
 
     def check_for(self, kind: str | None) -> None:
         """Refuse options that a source of this kind would ignore."""
-        for option in dataclasses.fields(self):
+        for option in fields(self):
             only_for = option.metadata["only_for"]
             if only_for not in (None, kind) and getattr(self, option.name):
                 raise InputError(

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from distkernels import __version__
-from distkernels.cli import computing, demo, evaluate, jobs, upkeep  # noqa: F401  (they declare the commands)
+from distkernels.cli import commands, jobs  # noqa: F401  (importing them declares the commands)
 from distkernels.cli.invocation import app
 
 app.add_typer(jobs.app, name="jobs")

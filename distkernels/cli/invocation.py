@@ -15,13 +15,14 @@ import typer
 from distkernels.cli.options import COMMON
 from distkernels.cli.printing import printable, show
 from distkernels.cli.stopping import say_stopped, stoppable
+from distkernels.commands import PLACE
 from distkernels.credentials import redacted
 from distkernels.errors import DistkernelsError, InputError
+from distkernels.progress import log
 
 if TYPE_CHECKING:
     from distkernels.client import Client
 
-_PLACE = ("scheduler", "tls", "workers", "device")
 _LISTS = ("features", "kernels", "method")
 """Lists with commas, which add up when the option is repeated."""
 
@@ -36,10 +37,11 @@ app = typer.Typer(
 
 
 class Invocation:
-    """One call of a command, with the arguments and options that were given."""
+    """One call of a command, with the options that were given. The others take the client's defaults."""
 
     def __init__(self, command: str, options: dict[str, Any]) -> None:
-        self.command, self.options = command, _given(options)
+        self.command = command
+        self.options = {name: v for name, v in options.items() if v is not None and v is not False}
         self.as_json = self.options.pop("json", False)
 
     @contextmanager
@@ -47,7 +49,9 @@ class Invocation:
         from distkernels.cli.bars import Bars
         from distkernels.client import Client
 
-        place: dict[str, Any] = {key: self.options.pop(key) for key in _PLACE if key in self.options}
+        place: dict[str, Any] = {
+            key: self.options.pop(key) for key in (*PLACE, "device") if key in self.options
+        }
         if "scheduler" not in place:
             place = defaults | place
         with Bars() as bars, Client(**place, progress=bars) as client:
@@ -55,9 +59,7 @@ class Invocation:
 
     def run(self, **parsed: Any) -> Any:
         """Call the client's method of the same name. `parsed` replaces options that it takes in another form."""
-        lists = {
-            name: ",".join(self.options[name]) for name in _LISTS if isinstance(self.options.get(name), list)
-        }
+        lists = {k: ",".join(v) for k, v in self.options.items() if k in _LISTS and isinstance(v, list)}
         with self.client() as client:
             return getattr(client, self.command)(**self.options | lists | parsed)
 
@@ -95,11 +97,6 @@ def command(
     return decorate
 
 
-def _given(options: dict[str, Any]) -> dict[str, Any]:
-    """Options that were left out take the client's defaults, which stand there alone."""
-    return {name: value for name, value in options.items() if value is not None and value is not False}
-
-
 class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         print(printable(redacted(record.getMessage())), file=sys.stderr)
@@ -107,8 +104,7 @@ class _Messages(logging.Handler):
 
 @contextmanager
 def _reporting(debug: bool) -> Iterator[None]:
-    log, handler = logging.getLogger("distkernels"), _Messages()
-    level = log.level
+    handler, level = _Messages(), log.level
     log.setLevel(logging.INFO)
     log.addHandler(handler)
     try:

@@ -1,4 +1,4 @@
-"""The commands that follow jobs, and the one that makes a cluster's certificates."""
+"""The commands that follow jobs."""
 
 import json
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -60,9 +60,7 @@ def logs(call: Invocation, id: Id) -> None:
 def wait(
     call: Invocation,
     id: Id,
-    timeout: Annotated[
-        float | None, Option(metavar="SECONDS", min=0, help="Give up after this long.")
-    ] = None,
+    timeout: float | None = Option(None, metavar="SECONDS", min=0, help="Give up after this long."),
 ) -> None:
     """Wait for a job, and print its result. The exit status is 0 only if it is done."""
     job = _job(id)
@@ -96,19 +94,6 @@ def resume(call: Invocation, id: Id) -> None:
         call.print(job, _show_record)
     else:
         _show_outcome(call, job, job.record())
-
-
-@command()
-def certificates(
-    call: Invocation,
-    folder: Annotated[str, Argument(help="A new folder.")],
-    days: Annotated[int, Option(metavar="N", min=1, max=36500, help="How long they are valid.")] = 730,
-) -> None:
-    """Make the certificates of a cluster, for mutual TLS."""
-    from distkernels.runtime.tls import make_certificates
-
-    files = make_certificates(folder, days)
-    print(json.dumps({"files": files}) if call.as_json else printable("\n".join(files)))
 
 
 class _Follower(Bars):

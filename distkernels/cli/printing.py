@@ -2,9 +2,11 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import singledispatch
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from distkernels.evaluation.result import Evaluation
 from distkernels.index.predictions import Classification
 from distkernels.progress import count, duration
 from distkernels.results import (
@@ -22,7 +24,19 @@ from distkernels.results import (
     cell_text,
 )
 
+if TYPE_CHECKING:
+    from distkernels.client import Demo
+
 _PREVIEW_ROWS = 20
+_DEMO_ROWS = 10
+_FIGURE_TITLES = {
+    "mean_average_precision": "mAP",
+    "equal_error_rate": "EER",
+    "confidence": "confidence",
+    "known": "known",
+    "strangers_flagged": "strangers flagged",
+    "auc": "strangers AUC",
+}
 
 
 @singledispatch
@@ -32,7 +46,7 @@ def show(result: object) -> None:
 
 
 def printable(text: str) -> str:
-    """Text with its control characters spelt out, so that a name cannot command the terminal."""
+    """Text with its control characters spelt out, so that a name cannot send escape codes to the terminal."""
     return "".join(c if c.isprintable() or c == "\n" else c.encode("unicode_escape").decode() for c in text)
 
 
@@ -40,18 +54,14 @@ def table(rows: Sequence[Row]) -> None:
     """Aligned columns, with numbers to the right. Nothing is cut short, and no text is read as markup."""
     from rich.cells import cell_len
 
-    lines = [
-        list(rows[0]),
-        *([printable(cell_text(value)).replace("\n", " ") for value in row.values()] for row in rows),
-    ]
+    texts = ([printable(cell_text(value)).replace("\n", " ") for value in row.values()] for row in rows)
+    lines = [list(rows[0]), *texts]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     numeric = [type(value) in (int, float) for value in rows[0].values()]
     for line in lines:
         pads = (" " * (width - cell_len(cell)) for width, cell in zip(widths, line, strict=True))
-        cells = (
-            pad + cell if right else cell + pad for cell, pad, right in zip(line, pads, numeric, strict=True)
-        )
-        print("  ".join(cells).rstrip())
+        cells = zip(line, pads, numeric, strict=True)
+        print("  ".join(pad + cell if right else cell + pad for cell, pad, right in cells).rstrip())
 
 
 def facts(lines: Mapping[str, Any]) -> None:
@@ -75,12 +85,7 @@ def show_weights(weights: Mapping[str, float]) -> None:
 @show.register
 def show_dry_run(result: DryRun) -> None:
     if isinstance(result, IngestPreview):
-        table(
-            [
-                {key: value for key, value in row.items() if key != "group"}
-                for row in result.found[:_PREVIEW_ROWS]
-            ]
-        )
+        table([{"set": row["set"], "label": row["label"]} for row in result.found[:_PREVIEW_ROWS]])
         if len(result.found) > _PREVIEW_ROWS:
             print(f"({len(result.found) - _PREVIEW_ROWS:,} more; --json lists all)")
         labels = Counter(row["label"] or "(none)" for row in result.found)
@@ -89,15 +94,8 @@ def show_dry_run(result: DryRun) -> None:
         print(f"Would add {result.added:,}, replace {result.replaced:,} and remove {result.removed:,}.\n")
     time = f"about {duration(result.seconds)} on {count(result.workers, 'worker')}"
     memory = f"{size(result.memory_bytes)} a worker, at most"
-    facts(
-        {
-            "pairs": result.pairs,
-            "tasks": result.tasks,
-            "memory": memory,
-            "storage": size(result.storage_bytes),
-            "time": time,
-        }
-    )
+    storage = size(result.storage_bytes)
+    facts({"pairs": result.pairs, "tasks": result.tasks, "memory": memory, "storage": storage, "time": time})
     if result.note:
         print(result.note)
 
@@ -122,9 +120,8 @@ def _pairs(result: Gram | Fitted) -> str:
 
 @show.register
 def show_gram(result: Gram) -> None:
-    print(
-        f"{count(len(result.arrays), 'array')} of {result.shape[0]:,} x {result.shape[1]:,}: {', '.join(result.arrays)}"
-    )
+    rows, columns = result.shape
+    print(f"{count(len(result.arrays), 'array')} of {rows:,} x {columns:,}: {', '.join(result.arrays)}")
     print(_pairs(result))
 
 
@@ -150,9 +147,9 @@ def show_classification(result: Classification, rows: bool = True) -> None:
         cells = {key: each[key] for key in ("set", "label", "score", "confidence", "known")}
         if len(each["top"]) > 1:
             cells["then"] = ", ".join(f"{other['label']} {other['score']:.2f}" for other in each["top"][1:])
-        return cells | (
-            {"nearest": ", ".join(near["set"] for near in each["nearest"])} if each["nearest"] else {}
-        )
+        if each["nearest"]:
+            cells["nearest"] = ", ".join(near["set"] for near in each["nearest"])
+        return cells
 
     if rows:
         table([row(each) for each in result.predictions])
@@ -194,11 +191,8 @@ def show_rolled_back(result: RolledBack) -> None:
 
 @show.register
 def show_freed(result: Freed) -> None:
-    merged = (
-        f", after rewriting {count(result.segments_rewritten, 'segment')}"
-        if result.segments_rewritten
-        else ""
-    )
+    rewritten = result.segments_rewritten
+    merged = f", after rewriting {count(rewritten, 'segment')}" if rewritten else ""
     print(f"Freed {size(result.bytes_freed)}{merged}. Generations kept: {', '.join(map(str, result.kept))}.")
     if result.spared:
         print(
@@ -210,3 +204,37 @@ def show_freed(result: Freed) -> None:
 def show_verified(result: Verified) -> None:
     kind = "gram output" if result.kind == "gram" else result.kind
     print(f"The {kind} is sound: every file of {count(len(result.generations), 'generation')} checks out.")
+
+
+@show.register
+def show_evaluation(result: Evaluation) -> None:
+    rows = result.rows()
+    columns = {
+        key: title for key, title in _FIGURE_TITLES.items() if any(row.get(key) is not None for row in rows)
+    }
+
+    def percent(share: float | None) -> str:
+        return "" if share is None else f"{share:.1%}"
+
+    print(result.summary)
+    table(
+        [
+            {
+                "method": row["method"],
+                "accuracy": percent(row["accuracy"]) + f" ± {100 * row['std']:.1f}" * (result.splits > 1),
+                "95% interval": f"{row['interval_low']:.1%} to {row['interval_high']:.1%}",
+                **{title: percent(row.get(key)) for key, title in columns.items()},
+            }
+            for row in rows
+        ]
+    )
+    print(f"Computed {count(result.pairs_computed, 'pair')} in {duration(result.seconds)}.")
+
+
+def show_demo(result: "Demo") -> None:
+    print("\nLearned weights")
+    show_weights(result.weights)
+    print(f"\nThe first {_DEMO_ROWS} of {len(result)} predictions")
+    show_classification(replace(result, predictions=result.predictions[:_DEMO_ROWS], accuracy=None))
+    equal = result.accuracy_with_equal_weights
+    print(f"\nAccuracy: {result.accuracy:.0%} with the learned weights, {equal:.0%} with equal weights.")
