@@ -36,13 +36,13 @@ def measure(data: PublicData, seed: int, one_set: bool) -> dict[str, list[float]
     genuine = np.isin(data.labels[probes], enrolled)
 
     source, labels, exact = data.source(gallery), data.labels[gallery], FitOptions(seed=seed)
-    recipes = {"klda": exact, "svm": replace(exact, classifier="svm")}
+    variants = {"klda": exact, "svm": replace(exact, classifier="svm")}
     if not one_set:
-        recipes["klda, half as landmarks"] = replace(exact, landmarks=len(gallery) // 2)
+        variants["klda, half as landmarks"] = replace(exact, landmarks=len(gallery) // 2)
     learned = learn(source, labels, exact)
     found = {}
-    for name, recipe in recipes.items():
-        model = train(source, labels, learned, choose_landmarks(source, labels, recipe), recipe)
+    for name, options in variants.items():
+        model = train(source, labels, learned, choose_landmarks(source, labels, options), options)
         raw = data.raw(model, gallery, probes)
         scores, strict = (
             model.score(raw),

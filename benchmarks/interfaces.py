@@ -19,7 +19,7 @@ from threadpoolctl import threadpool_limits
 
 import distkernels as dk
 from benchmarks.commands import GIB, distkernels, run_chosen
-from benchmarks.measure import duration, print_header, print_row, verdict
+from benchmarks.measure import duration, pass_or_miss, print_header, print_row
 from distkernels.features import FeatureSet
 from distkernels.learn import pipeline
 from distkernels.learn.options import FitOptions
@@ -53,11 +53,11 @@ def seconds(call: Callable[[], object], repeat: int = 1) -> float:
 
 def print_ratio(what: str, ours: float, yardstick: str, theirs: float, limit: float) -> None:
     ratio = f"{ours / theirs:.2f}× {yardstick} ({duration(theirs)})"
-    print_row(what, duration(ours), ratio, f"at most {limit:.2f}×", verdict(ours <= limit * theirs))
+    print_row(what, duration(ours), ratio, f"at most {limit:.2f}×", pass_or_miss(ours <= limit * theirs))
 
 
 def print_time(what: str, ours: float, limit: float) -> None:
-    print_row(what, duration(ours), "", f"under {duration(limit)}", verdict(ours < limit))
+    print_row(what, duration(ours), "", f"under {duration(limit)}", pass_or_miss(ours < limit))
 
 
 def gram(folder: Path) -> None:
@@ -86,10 +86,10 @@ def gram(folder: Path) -> None:
         "",
         f"{share:.0%} of the rate of two processes that each run it",
         "90%",
-        verdict(share >= 0.9),
+        pass_or_miss(share >= 0.9),
     )
     memory = f"{job.worker_bytes / GIB:.2f} GiB", f"{planned / GIB:.2f} GiB, the plan's"
-    print_row("A worker's peak memory in it", "", *memory, verdict(job.worker_bytes <= planned))
+    print_row("A worker's peak memory in it", "", *memory, pass_or_miss(job.worker_bytes <= planned))
 
 
 def ingest(folder: Path) -> None:

@@ -17,7 +17,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import distkernels as dk
-from benchmarks.measure import cpu_seconds, duration, is_chosen, print_header, print_row, times, verdict
+from benchmarks.measure import cpu_seconds, duration, is_chosen, pass_or_miss, print_header, print_row, times
 from benchmarks.yardsticks import Job, numpy_seconds, product_seconds, pyriemann_seconds
 from distkernels.features import VECTORS
 from distkernels.kernels.batch import Batch
@@ -89,7 +89,7 @@ def fit_anchors(job: Job) -> Dmk:
 
 
 def our_seconds(name: str, job: Job, dmk: Dmk, budget: float) -> float:
-    """Through the public function. For `dmk` and the pool, through its engine with the anchors given."""
+    """Through the public function. For `dmk` and the pool, through `MemorySource` with the anchors given."""
     sides = (job.probes, job.gallery) if job.probes else (job.gallery,)
     if name in DISTANCES:
         return cpu_seconds(partial(dk.pairwise_distances, *sides, metric=name), budget)
@@ -129,7 +129,7 @@ def main_table(names: Sequence[str]) -> None:
             shares = (
                 f"{limit / ours:.0%}",
                 f"{SHARE_OF_PRODUCT:.0%}",
-                verdict(limit / ours >= SHARE_OF_PRODUCT),
+                pass_or_miss(limit / ours >= SHARE_OF_PRODUCT),
             )
             print_row(label, duration(ours), "bare product", duration(limit), *shares)
 
@@ -143,7 +143,7 @@ def print_speedup(name: str, ours: float, yardstick: str, theirs: float, target:
         duration(theirs),
         times(ratio),
         f"{target}×",
-        verdict(ratio >= target),
+        pass_or_miss(ratio >= target),
     )
 
 
@@ -166,7 +166,7 @@ def sweep(names: Sequence[str], shapes: Sequence[str]) -> None:
         results = [(numpy_seconds(name, job, dmk.centres, 0.2) / ours[name], 1) for name in names]
         results += [(pyriemann_seconds(name, job, 0.1) / ours[name], 2) for name in peers]
         cells = (times(ratio) if ratio >= target else f"**{ratio:.2f}×**" for ratio, target in results)
-        print_row(shape, *cells, verdict(all(ratio >= target for ratio, target in results)))
+        print_row(shape, *cells, pass_or_miss(all(ratio >= target for ratio, target in results)))
 
 
 def main(words: Sequence[str] = ()) -> None:

@@ -25,9 +25,9 @@ def accuracies(data: PublicData, seed: int) -> list[float]:
     learned = learn(source, labels, FitOptions(seed=seed))
     found = []
     for count in LANDMARKS:
-        recipe = FitOptions(landmarks=count, seed=seed)
+        options = FitOptions(landmarks=count, seed=seed)
         model = train(
-            source, labels, learned, choose_landmarks(source, labels, recipe), recipe, calibrate=False
+            source, labels, learned, choose_landmarks(source, labels, options), options, calibrate=False
         )
         found.append(np.mean(model.score(data.raw(model, gallery, probes)).best == data.labels[probes]))
     return found

@@ -37,5 +37,5 @@ def times(ratio: float) -> str:
     return f"{ratio:,.{1 if ratio < 20 else 0}f}×"
 
 
-def verdict(met: bool) -> str:
+def pass_or_miss(met: bool) -> str:
     return "met" if met else "**missed**"

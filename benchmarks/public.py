@@ -34,9 +34,9 @@ class PublicData:
         sets = {feature: Sets.stack([each[feature] for each in found]) for feature in features.names}
         self.labels = np.unique([entry.label for entry in entries], return_inverse=True)[1]
         self.everyone = MemorySource(Selection.in_memory(sets))
-        picks = np.arange(len(entries))
+        positions = np.arange(len(entries))
         self.everyone.matrices(
-            unfitted_kernels(self.everyone.widths, DISTANCES, Settings()), picks, picks, ""
+            unfitted_kernels(self.everyone.widths, DISTANCES, Settings()), positions, positions, ""
         )
 
     def source(self, gallery: Indices) -> MemorySource:

@@ -23,11 +23,11 @@ import scipy.io
 from PIL import Image
 from threadpoolctl import threadpool_limits
 
-from benchmarks.measure import cpu_seconds, duration, is_chosen, print_header, print_row, times, verdict
+from benchmarks.measure import cpu_seconds, duration, is_chosen, pass_or_miss, print_header, print_row, times
 from distkernels import Client
 from distkernels.features import FeatureSet
 from distkernels.readers import ReadOptions, extract, scan
-from distkernels.readers.entries import Reading
+from distkernels.readers.entries import ReadContext
 from tests.readers.sources import cell, picture, write_matlab, write_video
 
 Call = Callable[[], object]
@@ -41,7 +41,7 @@ def reading(source: Path, **options: Any) -> Call:
     def run() -> None:
         listing = scan(source, ReadOptions(**options))
         if listing.holds_pictures:
-            with Reading() as shared:
+            with ReadContext() as shared:
                 for entry in listing.entries:
                     drain(entry.frames.pictures(entry.name, shared))
         else:
@@ -235,7 +235,7 @@ def main(words: Sequence[str] = ()) -> None:
                 duration(theirs),
                 duration(mine),
                 times(mine / theirs),
-                verdict(mine <= 2 * theirs),
+                pass_or_miss(mine <= 2 * theirs),
             )
     print("\nFor MATLAB files and .npz files past 64 MiB, our time includes a digest of every set.")
     if sys.platform == "linux" and is_chosen("memory", words):

@@ -14,10 +14,10 @@ import numpy as np
 
 import distkernels as dk
 from benchmarks.commands import GIB, Outcome, distkernels, run_chosen
-from benchmarks.measure import duration, print_header, print_row, verdict
+from benchmarks.measure import duration, pass_or_miss, print_header, print_row
 
 N_FRAMES, WIDTH = 16, 128
-RECIPE = ("--method", "average", "--kernels", "mean,subspace,logeuclid")
+FIT_OPTIONS = ("--method", "average", "--kernels", "mean,subspace,logeuclid")
 
 
 def synthetic(labels: np.ndarray, seed: int) -> np.ndarray:
@@ -47,17 +47,17 @@ def ingest(store: Path, g: int, n_classes: int, seed: int) -> Outcome:
 
 def print_job(what: str, job: Outcome, note: str = "", target: str = "", met: bool | None = None) -> None:
     memory = f"{job.total_bytes / GIB:.1f} GiB" if job.total_bytes else ""
-    print_row(what, duration(job.seconds), memory, note, target, "" if met is None else verdict(met))
+    print_row(what, duration(job.seconds), memory, note, target, "" if met is None else pass_or_miss(met))
 
 
 def fit(folder: Path) -> None:
     ingest(folder / "small", 10_000, 2_000, seed=2)
-    small = distkernels("fit", folder / "small", folder / "small-index", *RECIPE)
+    small = distkernels("fit", folder / "small", folder / "small-index", *FIT_OPTIONS)
     print_job("`fit`, 10,000 sets in 2,000 classes", small)
 
     store, index = folder / "store", folder / "index"
     print_job("`ingest`, 100,000 sets in 20,000 classes", ingest(store, 100_000, 20_000, seed=3))
-    large = distkernels("fit", store, index, *RECIPE, "--json")
+    large = distkernels("fit", store, index, *FIT_OPTIONS, "--json")
     met = large.seconds < min(600, 10 * small.seconds) and large.total_bytes < 6 * GIB
     print_job(
         "`fit` of those", large, f"{large.seconds / small.seconds:.1f}× the time", "10 min, 6 GiB, 10×", met
@@ -79,17 +79,17 @@ def fit(folder: Path) -> None:
 
 def updates(folder: Path) -> None:
     store, index, fresh, n_classes = folder / "store", folder / "index", folder / "fresh", 200
-    recipe = {"method": "average", "kernels": RECIPE[-1], "landmarks": 1024}
+    options = {"method": "average", "kernels": FIT_OPTIONS[-1], "landmarks": 1024}
     ingest(store, n_classes * 4, n_classes, seed=2)
     with dk.Client() as client:
-        client.fit(store, index, **recipe)
+        client.fit(store, index, **options)
         for night in range(200):
             labels = np.random.default_rng(night).integers(n_classes, size=3)
             client.ingest(synthetic(labels, 10 + night), store, labels=labels)
             client.remove(store, f"2-{night}")
             client.reindex(index)
         client.gc(store), client.gc(index)
-        client.fit(store, fresh, **recipe)
+        client.fit(store, fresh, **options)
         probes = synthetic(np.arange(100), seed=3)
         runs = [
             [timeit.timeit(lambda p=p: client.classify(p, probes), number=1) for p in (index, fresh)]
@@ -98,7 +98,7 @@ def updates(folder: Path) -> None:
     aged, new = np.median(runs, axis=0)
     what = "`classify`, 100 probes, after 200 updates and a `gc` (1,200 sets, 1,024 landmarks)"
     print_row(
-        what, duration(aged), "", f"{aged / new:.2f}× a fresh index", "1.1×", verdict(aged <= 1.1 * new)
+        what, duration(aged), "", f"{aged / new:.2f}× a fresh index", "1.1×", pass_or_miss(aged <= 1.1 * new)
     )
 
 
@@ -113,7 +113,7 @@ def landmarks(folder: Path) -> None:
     ingest(folder / "store", 15_000, 3_000, seed=2)
     print_job(
         "`fit --landmarks 12000`, 15,000 sets",
-        distkernels("fit", folder / "store", folder / "index", *RECIPE, "--landmarks", 12_000),
+        distkernels("fit", folder / "store", folder / "index", *FIT_OPTIONS, "--landmarks", 12_000),
     )
 
 

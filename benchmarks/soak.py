@@ -39,18 +39,18 @@ def write_sets(folder, numbers):
         )
 
 
-def run(client, command, home, out):
+def run(client, command, folder, out):
     if command == "ingest":
-        return client.ingest(home / "source", out)
-    return client.run(command, home / "store.zarr", out, kernels=KERNELS)
+        return client.ingest(folder / "source", out)
+    return client.run(command, folder / "store.zarr", out, kernels=KERNELS)
 
 
-def drive(command, home, out, workers):
+def drive(command, folder, out, workers):
     with dk.Client(workers=workers) as client:
-        run(client, command, home, out)
+        run(client, command, folder, out)
 
 
-def content(client, command, home, out):
+def content(client, command, folder, out):
     """Numbers that depend on all of the output, or None for a `gram` that every reader sees to be unfinished."""
     if command == "gram":
         try:
@@ -60,7 +60,9 @@ def content(client, command, home, out):
         client.verify(out)
         return np.stack([group[f"vectors/{kernel}"][:] for kernel in KERNELS.split(",")])
     client.verify(out)
-    index, probes = (home / "old-fit.zarr", out) if command == "ingest" else (out, home / "old-ingest.zarr")
+    index, probes = (
+        (folder / "old-fit.zarr", out) if command == "ingest" else (out, folder / "old-ingest.zarr")
+    )
     return np.array(client.classify(index, probes).scores)
 
 
@@ -71,23 +73,27 @@ def same(found, expected):
 
 
 class Soak:
-    def __init__(self, client, home, seed):
-        self.client, self.home, self.out, self.chance = client, home, home / "out.zarr", random.Random(seed)
+    def __init__(self, client, folder, seed):
+        self.client, self.folder, self.out, self.chance = (
+            client,
+            folder,
+            folder / "out.zarr",
+            random.Random(seed),
+        )
         self.kills, self.rounds_with_reuse = Counter(), 0
         self.context = multiprocessing.get_context("forkserver")  # so that kills fall on work, not on imports
-        modules = ["client", *(f"workflows.{command}" for command in COMMANDS)]
-        self.context.set_forkserver_preload(["zarr", "scipy.linalg", *(f"distkernels.{m}" for m in modules)])
+        self.context.set_forkserver_preload(["zarr", "scipy.linalg", "distkernels.client"])
 
-        write_sets(home / "source", range(40))
-        client.ingest(home / "source", home / "old-ingest.zarr")
-        client.fit(home / "old-ingest.zarr", home / "old-fit.zarr", kernels="mean")
-        write_sets(home / "source", range(40, 240))
-        client.ingest(home / "source", home / "store.zarr")
+        write_sets(folder / "source", range(40))
+        client.ingest(folder / "source", folder / "old-ingest.zarr")
+        client.fit(folder / "old-ingest.zarr", folder / "old-fit.zarr", kernels="mean")
+        write_sets(folder / "source", range(40, 240))
+        client.ingest(folder / "source", folder / "store.zarr")
         self.old, self.new, self.seconds = {}, {}, {}
         for command in COMMANDS:
             self.old[command] = self.reset(command)
-            run(client, command, home, self.out)
-            self.new[command] = content(client, command, home, self.out)
+            run(client, command, folder, self.out)
+            self.new[command] = content(client, command, folder, self.out)
             assert not same(self.old[command], self.new[command])
             for workers in (0, 2):
                 self.reset(command)
@@ -98,12 +104,12 @@ class Soak:
     def reset(self, command):
         shutil.rmtree(self.out, ignore_errors=True)
         if command != "gram":
-            shutil.copytree(self.home / f"old-{command}.zarr", self.out)
-        return content(self.client, command, self.home, self.out)
+            shutil.copytree(self.folder / f"old-{command}.zarr", self.out)
+        return content(self.client, command, self.folder, self.out)
 
     def start(self, command, workers):
         last = self.client.jobs(limit=1)[0].job
-        driver = self.context.Process(target=drive, args=(command, self.home, self.out, workers))
+        driver = self.context.Process(target=drive, args=(command, self.folder, self.out, workers))
         driver.start()
         while (newest := self.client.jobs(limit=1)[0].job) == last:
             time.sleep(0.002)
@@ -126,7 +132,7 @@ class Soak:
         )
         assert job.status() in (["done"] if victim == "worker" else ["done", "lost"]), job.record()
         self.kills[command, victim] += hit and (victim == "worker" or job.status() == "lost")
-        found = content(self.client, command, self.home, self.out)
+        found = content(self.client, command, self.folder, self.out)
         is_old = job.status() == "lost" and same(found, self.old[command])
         assert is_old or same(found, self.new[command]), f"{command} left a wrong output in {self.out}"
         return job
@@ -141,7 +147,7 @@ class Soak:
         self.rounds_with_reuse += bool(job.record().summary.get("pairs_reused"))
         if command != "gram":
             self.client.gc(self.out, keep=1)
-        assert same(content(self.client, command, self.home, self.out), self.new[command]), (
+        assert same(content(self.client, command, self.folder, self.out), self.new[command]), (
             f"{command} ended wrong"
         )
 
@@ -157,17 +163,17 @@ def main():
     parser.add_argument("--kills", type=int, default=100)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
-    started, home, n_rounds = time.monotonic(), Path(tempfile.mkdtemp(prefix="soak-")), 0
-    os.environ["DISTKERNELS_JOBS"] = str(home / "jobs")
+    started, folder, n_rounds = time.monotonic(), Path(tempfile.mkdtemp(prefix="soak-")), 0
+    os.environ["DISTKERNELS_JOBS"] = str(folder / "jobs")
     with dk.Client(workers=0) as client:
-        soak = Soak(client, home, arguments.seed)
+        soak = Soak(client, folder, arguments.seed)
         while (left := arguments.kills - soak.kills.total()) > 0:
             counts = {
                 command: sum(soak.kills[command, each] for each in set(VICTIMS)) for command in COMMANDS
             }
             soak.round(min(COMMANDS, key=counts.get), min(left, KILLS_A_ROUND))
             n_rounds += 1
-    shutil.rmtree(home)  # after a failure, it stays to be looked at
+    shutil.rmtree(folder)  # after a failure, it stays to be looked at
 
     victims = list(dict.fromkeys(VICTIMS))
     print(f"| Command | {' | '.join(victims)} |\n| --- |{' ---: |' * len(victims)}")

@@ -1,24 +1,13 @@
-"""The Python face of stores, indexes and clusters."""
+"""The Python interface to stores, indexes and clusters."""
 
 import inspect
 import os
 import tempfile
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import (
-    TYPE_CHECKING,
-    Any,
-    Concatenate,
-    Literal,
-    ParamSpec,
-    Protocol,
-    Self,
-    TypeVar,
-    cast,
-    overload,
-)
+from typing import TYPE_CHECKING, Any, Concatenate, Literal, ParamSpec, Protocol, Self, TypeVar, overload
 
 from distkernels import inspection, processes, upkeep
 from distkernels.commands import PLACE, arguments_of, parameters_of, with_job_options
@@ -37,7 +26,7 @@ from distkernels.jobs.records import JobRecord, JobRecords
 from distkernels.jobs.request import Request
 from distkernels.locations import Location, PathLike
 from distkernels.progress import Progress
-from distkernels.results import DryRun, Freed, Info, Removed, RolledBack, Verified
+from distkernels.results import DryRun, Freed
 from distkernels.runtime.choice import choose_executor
 from distkernels.runtime.cluster import Scheduler
 from distkernels.runtime.executors import Runtime
@@ -67,11 +56,12 @@ def _job_method(function: Callable[Concatenate[Runtime, P], R | DryRun]) -> JobM
         return self.run(function.__name__, *paths, **options)
 
     own = inspect.Parameter("self", inspect.Parameter.POSITIONAL_OR_KEYWORD)
-    signature = inspect.signature(function).replace(
-        parameters=[own, *with_job_options(parameters_of(function))]
+    signature = inspect.Signature(
+        [own, *with_job_options(parameters_of(function))],
+        return_annotation=function.__annotations__["return"],
     )
     method.__signature__, method.__name__, method.__doc__ = signature, function.__name__, function.__doc__  # type: ignore[attr-defined]
-    return cast(JobMethod[P, R], method)
+    return method  # type: ignore[return-value]
 
 
 @dataclass(frozen=True)
@@ -145,12 +135,12 @@ class Client:
         """Run a command that computes, by name. With `detach`, this is `submit`."""
         if options.pop("detach", False) and not options.get("dry_run"):
             return self.submit(command, *paths, **options)
-        with self._host(options) as host:
+        with self._client_for(options) as client:
             arguments = self._arguments(command, paths, options)
-            work = partial(driver.compute, host._executor, command, **arguments)
+            work = partial(driver.compute, client._executor, command, **arguments)
             if options.get("dry_run"):
                 return work(dry_run=True)
-            record = JobRecord.first(Request.of(command, arguments), host._place, detached=False)
+            record = JobRecord.first(Request.of(command, arguments), client._place, detached=False)
             return Recorder(self._records, record).run(work)
 
     def submit(self, command: str, *paths: Any, **options: Any) -> Job:
@@ -163,9 +153,9 @@ class Client:
                 f"A detached job reads paths, and '{request.omitted[0]}' is not one; ingest the arrays first, and "
                 "submit the job on that store."
             )
-        with self._host(options) as host:
-            record = JobRecord.first(request, host._place, detached=True)
-            driver.detach(self._records, record, host._executor)
+        with self._client_for(options) as client:
+            record = JobRecord.first(request, client._place, detached=True)
+            driver.detach(self._records, record, client._executor)
         return Job(self._records, record.job)
 
     def job(self, id: str) -> Job:
@@ -193,32 +183,19 @@ class Client:
         device = last.settings.get("device", "cpu")
         place = self._place or last.place
         record = last.following(place, detached=detach)
-        with self._host({**({} if self._place else place), "device": device}) as host:
+        with self._client_for({**({} if self._place else place), "device": device}) as client:
             if detach:
-                driver.detach(self._records, record, host._executor)
+                driver.detach(self._records, record, client._executor)
             else:
                 driver.begin(self._records, replace(record, process=processes.identity()))
-                work = partial(driver.compute, host._executor, record.command, **record.settings)
+                work = partial(driver.compute, client._executor, record.command, **record.settings)
                 Recorder(self._records, record).run(work)
         return job
 
-    def info(self, path: PathLike) -> Info:
-        """What a store, an index or a gram output holds."""
-        return inspection.info(path)
-
-    def verify(self, path: PathLike) -> Verified:
-        """Check every file of a store, an index or a gram output. Any fault is an `IntegrityError`."""
-        return inspection.verify(path)
-
-    def remove(
-        self, store: PathLike, names: str | Iterable[str] = (), *, label: str | int | None = None
-    ) -> Removed:
-        """Take sets out of a store, by name or by label. They stay out until an ingest with `readmit`."""
-        return upkeep.remove(store, [names] if isinstance(names, str) else names, label=label)
-
-    def rollback(self, path: PathLike, *, to: int | None = None) -> RolledBack:
-        """Return a store or an index to an earlier generation."""
-        return upkeep.rollback(path, to=to)
+    info = staticmethod(inspection.info)
+    verify = staticmethod(inspection.verify)
+    remove = staticmethod(upkeep.remove)
+    rollback = staticmethod(upkeep.rollback)
 
     def gc(self, path: PathLike, *, keep: int = upkeep.KEEP) -> Freed:
         """Free what the last `keep` generations of a store or an index do not need.
@@ -233,8 +210,8 @@ class Client:
     def _arguments(self, command: str, paths: tuple[Any, ...], options: Mapping[str, Any]) -> dict[str, Any]:
         return arguments_of(command, paths, options) | {"device": options.get("device") or self._device}
 
-    def _host(self, options: Mapping[str, Any]) -> "AbstractContextManager[Client]":
-        """This client, or one for a single call. What the call's options leave unsaid is as for this client."""
+    def _client_for(self, options: Mapping[str, Any]) -> "AbstractContextManager[Client]":
+        """This client, or one for a single call. Options that the call leaves out are this client's."""
         place, device = _given(options), options.get("device") or self._device
         if all(place.get(name) in (None, self._given.get(name)) for name in ("scheduler", "workers")):
             place = self._given | place
@@ -250,7 +227,7 @@ def _given(options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _place(scheduler: Any, workers: int | None, tls: Any) -> dict[str, Any]:
-    """The keywords that make a like client elsewhere. Of certificates, only their folder is named."""
+    """The keywords that make an equivalent client in another process. Of certificates, only their folder is named."""
     address = getattr(getattr(scheduler, "scheduler", None), "address", scheduler)
     place = {
         "scheduler": getattr(scheduler, "scheduler_address", address),

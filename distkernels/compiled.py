@@ -1,11 +1,12 @@
 """The one way in which this package compiles a function."""
 
-import logging
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numba
 from numba.core import event
+
+from distkernels.progress import log
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -26,7 +27,7 @@ class _Notice(event.Listener):
     def on_start(self, started: Any) -> None:
         if not self.given and started.data["dispatcher"].py_func.__module__.startswith("distkernels."):
             self.given = True
-            logging.getLogger("distkernels").warning("Compiling for this machine; later runs skip this.")
+            log.warning("Compiling for this machine; later runs skip this.")
 
     def on_end(self, ended: Any) -> None:
         """Nothing to say."""

@@ -26,17 +26,13 @@ def tumbling_digits(per_class: int, seed: int) -> tuple[list[NDArray[np.uint8]],
 def _film(
     specimen: NDArray[np.float64], photo: NDArray[np.float64], rng: np.random.Generator
 ) -> NDArray[np.uint8]:
-    ink = Image.fromarray(np.pad(specimen / 16, 1).astype(np.float32)).resize(
-        (_SIDE, _SIDE), Image.Resampling.BICUBIC
-    )
+    ink = Image.fromarray(np.pad(specimen / 16, 1).astype(np.float32))
+    ink = ink.resize((_SIDE, _SIDE), Image.Resampling.BICUBIC)
     top, left = (rng.integers(0, extent - _SIDE) for extent in photo.shape)
     background, contrast = 40 + 0.7 * photo[top : top + _SIDE, left : left + _SIDE], rng.uniform(10, 40)
     frames = []
     for _ in range(N_FRAMES):
-        pose = ink.rotate(
-            rng.uniform(-20, 20), Image.Resampling.BILINEAR, translate=tuple(rng.uniform(-1, 1, 2))
-        )
-        frames.append(
-            background + contrast * rng.uniform(0.3, 1) * np.asarray(pose) + rng.normal(size=pose.size)
-        )
+        angle, shift = rng.uniform(-20, 20), tuple(rng.uniform(-1, 1, 2))
+        pose = np.asarray(ink.rotate(angle, Image.Resampling.BILINEAR, translate=shift))
+        frames.append(background + contrast * rng.uniform(0.3, 1) * pose + rng.normal(size=pose.shape))
     return np.clip(frames, 0, 255).astype(np.uint8)

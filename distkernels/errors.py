@@ -29,12 +29,17 @@ class ClusterError(DistkernelsError):
 
 
 class JobError(DistkernelsError):
-    """A job was cancelled or lost, or its result is not to be had."""
+    """A job was cancelled or lost, or its result is not on record."""
 
 
 def kind_of(error: BaseException) -> str:
     """The name of the error's nearest class in this module, which any process can raise again, or else its own."""
     return next((cls for cls in type(error).__mro__ if cls.__module__ == __name__), type(error)).__name__
+
+
+def reason_of(error: Exception) -> str:
+    """A library's error, as a phrase for a message."""
+    return (getattr(error, "strerror", None) or str(error) or type(error).__name__).rstrip(".")
 
 
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:

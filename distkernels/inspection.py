@@ -17,6 +17,7 @@ _FAULTS_SHOWN = 20
 
 
 def info(path: AnyPath) -> Info:
+    """What a store, an index or a gram output holds."""
     location = Location.of(path)
     kind = markers.expect(location, "store", "index", "gram")
     if kind == "gram":
@@ -83,7 +84,6 @@ def _faults(versions: VersionedStore, generations: list[Generation]) -> Iterator
             if group not in checked:
                 checked.add(group)
                 faults += group.faults()
-        if faults and (
-            generation.is_available or versions.head() == generation
-        ):  # else `gc` has just taken it
+        # A generation that `gc` has just collected is not damaged.
+        if faults and (generation.is_available or versions.head() == generation):
             yield from (f"Generation {generation.number}: {fault}" for fault in faults)

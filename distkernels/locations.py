@@ -12,7 +12,7 @@ from functools import cache, cached_property
 from typing import Any, Self
 
 from distkernels.credentials import redacted
-from distkernels.errors import InputError, StorageError, import_extra
+from distkernels.errors import InputError, StorageError, import_extra, reason_of
 
 PathLike = str | os.PathLike[str]
 
@@ -105,10 +105,8 @@ class Location:
             return [(self / name).read() for name in names]
         with self.failing("read"):
             found = self.fs.cat_ranges([f"{self.path}/{name}" for name in names], None, None)
-        return [
-            data if isinstance(data, bytes) else (self / n).read()
-            for n, data in zip(names, found, strict=True)
-        ]
+        pairs = zip(names, found, strict=True)
+        return [data if isinstance(data, bytes) else (self / name).read() for name, data in pairs]
 
     def names(self, *, folders: bool = True) -> list[str]:
         """What this folder holds directly, less unfinished writes. A missing folder is empty."""
@@ -237,12 +235,10 @@ class Location:
     def failing(self, verb: str) -> Iterator[None]:
         try:
             yield
+        except (InputError, StorageError):
+            raise
         except Exception as error:  # each file system has error types of its own
-            if isinstance(error, InputError | StorageError):
-                raise
-            reason = redacted(getattr(error, "strerror", None) or str(error) or type(error).__name__).rstrip(
-                "."
-            )
+            reason = redacted(reason_of(error))
             raise StorageError(
                 f"Cannot {verb} {self}: {reason}. Check the space, permissions and credentials, then run it again."
             ) from error

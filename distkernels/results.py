@@ -47,10 +47,8 @@ class Result:
             return f"<tr>{''.join(f'<{tag}>{html.escape(cell_text(cell))}</{tag}>' for cell in cells)}</tr>"
 
         rows = self.rows()
-        lines = [
-            line("th", rows[0] if rows else ()),
-            *(line("td", row.values()) for row in rows[:_NOTEBOOK_ROWS]),
-        ]
+        lines = [line("th", rows[0] if rows else ())]
+        lines += [line("td", row.values()) for row in rows[:_NOTEBOOK_ROWS]]
         more = f"<p>and {len(rows) - _NOTEBOOK_ROWS:,} more</p>" if len(rows) > _NOTEBOOK_ROWS else ""
         return f"<table>{''.join(lines)}</table>{more}"
 

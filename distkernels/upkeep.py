@@ -1,4 +1,4 @@
-"""Commands that change a series without computing kernels: `remove`, `rollback` and `gc`."""
+"""Commands that change a store or an index without computing kernels: `remove`, `rollback` and `gc`."""
 
 import shlex
 from collections import Counter
@@ -13,7 +13,7 @@ from distkernels.sets import nfc
 from distkernels.settings import suggest
 from distkernels.store import leases
 from distkernels.store.collection import collect, collect_unfinished, is_collecting
-from distkernels.store.generations import Generation, VersionedStore
+from distkernels.store.generations import VersionedStore
 from distkernels.store.groups import GroupWriter, State, StoredGroup
 from distkernels.store.manifest import (
     SEGMENT_BYTES,
@@ -27,9 +27,10 @@ from distkernels.store.manifest import (
 KEEP = 3
 
 
-def remove(store: AnyPath, names: Iterable[str | int] = (), *, label: str | int | None = None) -> Removed:
-    """Take sets out of a store, by name or by label, and keep `ingest` from bringing them back."""
-    versions, named = VersionedStore.open(Location.of(store), "store"), {nfc(str(name)) for name in names}
+def remove(store: AnyPath, names: str | Iterable[str] = (), *, label: str | int | None = None) -> Removed:
+    """Take sets out of a store, by name or by label. They stay out until an ingest with `readmit`."""
+    versions = VersionedStore.open(Location.of(store), "store")
+    named = {nfc(str(name)) for name in ([names] if isinstance(names, str) else names)}
     label = None if label is None else nfc(str(label))
     if not named and label is None:
         raise InputError("Say which sets to remove: give their names, or --label.")
@@ -42,48 +43,39 @@ def remove(store: AnyPath, names: Iterable[str | int] = (), *, label: str | int 
                 raise InputError(
                     f"There is no set '{name}' in {versions.location}; {suggest(name, old.table.names)}"
                 )
-        label_tombstones = set() if label is None else {label_tombstone(str(label))}
+        label_tombstones = set() if label is None else {label_tombstone(label)}
         if not label_tombstones <= old.tombstones and label not in old.table.labels:
             known = map(str, old.table.classes)
             raise InputError(
                 f"No set in {versions.location} has the label '{label}'; {suggest(str(label), known)}"
             )
-        gone = {
-            r.name for r in old.records if nfc(r.name) in named or (label is not None and r.label == label)
-        }
-        new = replace(
-            old,
-            records=[r for r in old.records if r.name not in gone],
-            tombstones=old.tombstones.union(map(tombstone, map(nfc, gone)), label_tombstones),
-        )
+        labelled = {r.name for r in old.records if label is not None and r.label == label}
+        gone = labelled | {name for name in old.table.names if nfc(name) in named}
+        records = [r for r in old.records if r.name not in gone]
         if gone:
-            new = replace(new, readings=_without_names(old.readings, gone))
+            tombstones = old.tombstones.union(map(tombstone, map(nfc, gone)), label_tombstones)
+            new = replace(
+                old, records=records, tombstones=tombstones, readings=_without_names(old.readings, gone)
+            )
             head = versions.publish(writer, head, new.write(writer), "remove")
         to_erase = [
             "distkernels reindex INDEX --relearn",
             f"distkernels gc {shlex.quote(versions.location.url)} --keep 1",
             "distkernels gc INDEX --keep 1",
         ]
-        return Removed(len(gone), len(new.records), head.number, to_erase)
+        return Removed(len(gone), len(records), head.number, to_erase)
 
     with versions.lease() as writer:
         return versions.update(lambda _: attempt(writer))
 
 
-def _without_names(readings: Mapping[str, State], names: set[str]) -> dict[str, State]:
-    """Remembered reading options, less any `exclude` of just these sets, which being barred makes needless."""
-    kept = {
-        source: {
-            **options,
-            "exclude": [each for each in options["exclude"] if nfc(each).strip("/") not in names],
-        }
-        if "exclude" in options
-        else options
-        for source, options in readings.items()
-    }
-    texts = [
-        each for options in kept.values() for each in (*options.get("exclude", ()), options.get("labels", ""))
-    ]
+def _without_names(readings: Mapping[str, State], names: set[str]) -> Mapping[str, State]:
+    """Remembered reading options, less any `exclude` that names one of these sets: a tombstone keeps it out."""
+    kept, texts = {source: dict(options) for source, options in readings.items()}, []
+    for options in kept.values():
+        if "exclude" in options:
+            options["exclude"] = [each for each in options["exclude"] if nfc(each).strip("/") not in names]
+        texts += [*options.get("exclude", ()), options.get("labels", "")]
     if any(name.rpartition("/")[2] in nfc(text) for text in texts for name in names):
         log.warning(
             "The store remembers an --exclude or --labels that mentions a removed set; to erase that too, ingest "
@@ -93,7 +85,7 @@ def _without_names(readings: Mapping[str, State], names: set[str]) -> dict[str, 
 
 
 def rollback(path: AnyPath, *, to: int | None = None) -> RolledBack:
-    """Publish an earlier generation again: by default the one before the present content."""
+    """Return a store or an index to an earlier generation: by default, the one before the present content."""
     versions = VersionedStore.open(Location.of(path), "store", "index")
     with versions.lease(oldest=0) as writer:
         if is_collecting(versions):
@@ -132,9 +124,7 @@ def gc(path: AnyPath, *, keep: int = KEEP) -> Freed:
     if versions.kind == "store":
         try:
             with versions.lease() as writer:
-                rewritten = versions.update(
-                    lambda _: _compact(versions, writer, versions.head(), erase=keep == 1)
-                )
+                rewritten = versions.update(lambda _: _compact(versions, writer, erase=keep == 1))
         except StorageError as error:
             if not leases.is_disk_full(error):
                 raise
@@ -145,25 +135,23 @@ def gc(path: AnyPath, *, keep: int = KEEP) -> Freed:
     if rewritten:
         collected = collect(versions, keep)
         n_bytes += collected.n_bytes
-    kept, spared = (
-        [each.number for each in generations] for generations in (collected.kept, collected.spared)
-    )
+    kept, spared = [each.number for each in collected.kept], [each.number for each in collected.spared]
     return Freed(kept[-1], kept, spared, n_bytes, rewritten)
 
 
-def _compact(versions: VersionedStore, writer: GroupWriter, head: Generation, *, erase: bool) -> int:
+def _compact(versions: VersionedStore, writer: GroupWriter, *, erase: bool) -> int:
     """Publish the same sets in fewer, fuller segments. With `erase`, no frame of any other set stays."""
+    head = versions.head()
     manifest = StoreManifest.load(head.manifest)
     frame_bytes = 4 * sum(manifest.widths.values())
     used: Counter[StoredGroup] = Counter()
     for frames in {record.frames for record in manifest.records}:
         used[frames.segment] += frames.size
-    segments = list(used)
-    thinned = {each for each in segments if used[each] < (1 if erase else 0.75) * frames_in(each)}
-    small = {each for each in segments if used[each] * frame_bytes < SEGMENT_BYTES / 8}
-    doomed = thinned | (small if len(small | thinned) > 1 else set())
-    if not doomed:
+    thinned = {each for each in used if used[each] < (1 if erase else 0.75) * frames_in(each)}
+    small = {each for each in used if used[each] * frame_bytes < SEGMENT_BYTES / 8}
+    rewritten = thinned | (small if len(small | thinned) > 1 else set())
+    if not rewritten:
         return 0
-    stored = manifest.moved_out_of(doomed, writer).write(writer)
+    stored = manifest.moved_out_of(rewritten, writer).write(writer)
     versions.publish(writer, head, stored, "gc", head.origin)
-    return len(doomed)
+    return len(rewritten)

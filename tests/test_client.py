@@ -1,4 +1,5 @@
 import inspect
+import re
 
 import numpy as np
 import pytest
@@ -46,6 +47,11 @@ def test_arrays_in_place_of_a_store_leave_no_record_to_block_an_erasure(paths, t
             client.fit(*make_gallery(3, 3)[:2])
         assert not client.jobs()
         assert client.gc(paths[0], keep=1).kept == [1]
+
+
+def test_editors_see_the_public_names():
+    declared = re.findall(r"\b(\w+) as \1\b", inspect.getsource(dk))
+    assert sorted(declared) == dk.__all__ and all(getattr(dk, name) for name in declared)
 
 
 def test_a_number_is_no_scheduler():

@@ -101,9 +101,7 @@ class FeatureSet:
     @property
     def frame_seconds(self) -> float:
         """The rough time for one small frame on one CPU core, decoding included."""
-        return (
-            2e-4 + sum(feature.frame_seconds for feature in self.features.values()) if self.features else 2e-6
-        )
+        return 2e-4 + sum(each.frame_seconds for each in self.features.values()) if self.features else 2e-6
 
     def only(self, names: Iterable[str]) -> Self:
         """Some of these features, which give the same values as they do among the rest."""
@@ -125,15 +123,12 @@ class FeatureSet:
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> Self:
-        features = {
-            item["name"]: (Embedding if item["kind"] == Embedding.name else FEATURES[item["kind"]])(
-                **item["fields"]
-            )
-            for item in state["features"]
-        }
-        return cls(
-            features, None if state["columns"] is None else tuple(state["columns"]), state["least_side"]
-        )
+        features = {}
+        for item in state["features"]:
+            kind = Embedding if item["kind"] == Embedding.name else FEATURES[item["kind"]]
+            features[item["name"]] = kind(**item["fields"])
+        columns = None if state["columns"] is None else tuple(state["columns"])
+        return cls(features, columns, state["least_side"])
 
     def of_pictures(self, images: Iterable["Image"], name: str, device: str = "cpu") -> dict[str, Values]:
         """Each feature of the set `name`, as valid (n, d) frames, from a stream of L or RGB pictures."""

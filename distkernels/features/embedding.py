@@ -36,10 +36,8 @@ class Embedding(Feature):
     @property
     def short_name(self) -> str:
         """A name that is safe in paths and settings: ``resnet-50`` for microsoft/resnet-50."""
-        return (
-            re.sub(r"[^a-z0-9-]+", "_", os.path.basename(os.path.abspath(self.model)).lower()).strip("_")
-            or "model"
-        )
+        name = os.path.basename(os.path.abspath(self.model)).lower()
+        return re.sub(r"[^a-z0-9-]+", "_", name).strip("_") or "model"
 
     def pinned(self) -> Self:
         """With a commit for a revision (for a folder, a digest of its files), and a size in pixels."""
@@ -96,10 +94,8 @@ class _Network:
                 output_loading_info=True,
             )
             # What a checkpoint lacks is filled at random. A classifier's often lacks the pooler: do without.
-            if missing := sorted(
-                key for key in loaded["missing_keys"] if not re.search("pooler|mask_token", key)
-            ):
-                raise ValueError(f"its weights lack {missing[0]}")
+            if missing := [key for key in loaded["missing_keys"] if not re.search("pooler|mask_token", key)]:
+                raise ValueError(f"its weights lack {min(missing)}")
             self.pools = not any("pooler" in key for key in loaded["missing_keys"])
             self.network = getattr(network, "vision_model", network).eval().to(device)
         normalises = preprocessor.get("do_normalize", True)
@@ -107,9 +103,8 @@ class _Network:
         self.spread = np.float32(preprocessor.get("image_std", 1) if normalises else 1)
 
     def embed(self, pictures: Pictures) -> NDArray[np.float32]:
-        inputs = (
-            self.torch.from_numpy((pictures - self.mean) / self.spread).to(self.device).permute(0, 3, 1, 2)
-        )
+        scaled = (pictures - self.mean) / self.spread
+        inputs = self.torch.from_numpy(scaled).to(self.device).permute(0, 3, 1, 2)
         with self.torch.inference_mode(), _explaining(self.model):
             outputs = self.network(pixel_values=inputs)
             values = outputs.get("pooler_output") if self.pools else None
@@ -131,20 +126,16 @@ def _preprocessor_file(model: str, revision: str) -> Path:
 
 
 def _input_size(preprocessor: dict[str, Any]) -> str:
-    size = (preprocessor.get("do_center_crop", True) and preprocessor.get("crop_size")) or preprocessor.get(
-        "size", 224
-    )
+    crop = preprocessor.get("do_center_crop", True) and preprocessor.get("crop_size")
+    size = crop or preprocessor.get("size", 224)
     if isinstance(size, dict):
         size = f"{size['height']}x{size['width']}" if "height" in size else size["shortest_edge"]
     return str(size)
 
 
 def _folder_digest(folder: str) -> str:
-    state = hashlib.sha256()
-    for path in [
-        *(Path(folder, name) for name in ("config.json", _PREPROCESSOR)),
-        *sorted(Path(folder).glob("*.safetensors")),
-    ]:
+    state, root = hashlib.sha256(), Path(folder)
+    for path in [root / "config.json", root / _PREPROCESSOR, *sorted(root.glob("*.safetensors"))]:
         with path.open("rb") as file:
             state.update(hashlib.file_digest(file, "sha256").digest())
     return state.hexdigest()[:40]

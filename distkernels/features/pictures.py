@@ -48,9 +48,8 @@ def eight_bit(values: NDArray[Any], white: int) -> NDArray[np.uint8]:
 def plain(image: Image.Image) -> Image.Image:
     """A picture of up to 8 bits a channel in mode L or RGB. Transparent parts are white."""
     if image.has_transparency_data:
-        return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA")).convert(
-            "RGB"
-        )
+        white = Image.new("RGBA", image.size, "white")
+        return Image.alpha_composite(white, image.convert("RGBA")).convert("RGB")
     return image if image.mode in ("L", "RGB") else image.convert("RGB")
 
 
@@ -79,12 +78,9 @@ def render(images: Iterable[Image.Image], views: Sequence[View]) -> Iterator[lis
     held: list[list[bytes]] = []
     for image in images:
         forms = {mode: image if image.mode == mode else image.convert(mode) for mode in set(modes)}
-        held.append(
-            [
-                forms[mode].resize((view.width, view.height), Image.Resampling.BICUBIC).tobytes()
-                for mode, view in zip(modes, views, strict=True)
-            ]
-        )
+        pairs = zip(modes, views, strict=True)
+        resized = (forms[mode].resize((v.width, v.height), Image.Resampling.BICUBIC) for mode, v in pairs)
+        held.append([each.tobytes() for each in resized])
         if len(held) == at_once:
             yield list(map(_stack, views, zip(*held, strict=True)))
             held = []

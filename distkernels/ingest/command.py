@@ -1,10 +1,9 @@
 """Create a store, or bring it up to date with a source."""
 
-import dataclasses
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from distkernels.errors import InputError
@@ -22,6 +21,9 @@ from distkernels.store import groups, markers
 from distkernels.store.generations import Generation, VersionedStore
 from distkernels.store.groups import GroupWriter, StoredGroup
 from distkernels.store.manifest import SetRecord, StoreManifest, label_tombstone, tombstones_of
+
+_CONTENT = ("records", "tombstones", "integer_labels")
+_COUNTS = ("added", "replaced", "removed", "unchanged")
 
 
 def ingest(
@@ -79,7 +81,8 @@ def ingest(
         if head is None and not new.records:
             raise InputError("None of the sets can be read; see the messages above.")
         if is_path(source) and options != ReadOptions(**old.readings.get(_source_key(source), {})):
-            new = replace(new, readings={**old.readings, _source_key(source): _given(options)})
+            given = {name: value for name, value in asdict(options).items() if value}
+            new = replace(new, readings={**old.readings, _source_key(source): given})
         if head is None or any(getattr(new, part) != getattr(old, part) for part in _CONTENT):
             head = versions.publish(writer, head, new.write(writer), "ingest")
         elif new.readings != old.readings:  # the same sets, but `reindex --source` must read as this job did
@@ -87,10 +90,7 @@ def ingest(
         return Ingested(
             sets=len(new.records),
             frames=int(new.selection.sizes.sum()),
-            **{
-                name: counts[name]
-                for name in ("added", "replaced", "relabelled", "removed", "unchanged", "barred")
-            },
+            **{name: counts[name] for name in (*_COUNTS, "relabelled", "barred")},
             decoded=decoded.n_decoded,
             generation=head.number,
             skipped=skipped,
@@ -100,9 +100,6 @@ def ingest(
     with VersionedStore.writing(versions.location, "store") as (versions, writer):
         runtime.executor.require(versions.location)
         return versions.update(lambda head: attempt(writer, head))
-
-
-_CONTENT = ("records", "tombstones", "integer_labels")
 
 
 def remembered_options(store: Location, source: Any) -> dict[str, Any]:
@@ -117,19 +114,14 @@ def _source_key(source: AnyPath) -> str:
 
 
 def _tombstones(entry: Entry) -> set[str]:
-    """What would keep this set out of a store."""
-    return tombstones_of(entry.name, entry.spelling) | (
-        {label_tombstone(entry.label)} if entry.label else set()
-    )
-
-
-def _given(options: ReadOptions) -> dict[str, Any]:
-    return {name: value for name, value in dataclasses.asdict(options).items() if value}
+    """The tombstones that would keep this set out of a store."""
+    of_label = {label_tombstone(entry.label)} if entry.label else set()
+    return tombstones_of(entry.name, entry.spelling) | of_label
 
 
 @dataclass(frozen=True)
 class _Update:
-    """What a source asks of a store."""
+    """The changes that a source makes to a store."""
 
     listing: Listing
     fingerprints: Sequence[str]
@@ -137,19 +129,17 @@ class _Update:
     readmit: bool
 
     def admitted(self, old: StoreManifest) -> list[tuple[str, Entry]]:
-        barred = frozenset() if self.readmit else old.tombstones
-        pairs = zip(self.fingerprints, self.listing.entries, strict=True)
-        return [pair for pair in pairs if not barred or barred.isdisjoint(_tombstones(pair[1]))]
+        """The fingerprint and entry of each set that no tombstone keeps out."""
+        pairs = list(zip(self.fingerprints, self.listing.entries, strict=True))
+        if self.readmit or not old.tombstones:
+            return pairs
+        return [pair for pair in pairs if old.tombstones.isdisjoint(_tombstones(pair[1]))]
 
     def lost(self, old: StoreManifest) -> set[str]:
-        return (
-            {record.name for record in old.records} - {e.name for e in self.listing.entries}
-            if self.prune
-            else set()
-        )
+        return set(old.table.names) - {e.name for e in self.listing.entries} if self.prune else set()
 
     def relied_on(self, old: StoreManifest) -> set[StoredGroup]:
-        """The segments that hold sets of the source, which so need no decoding."""
+        """The segments that hold sets of the source, which therefore need no decoding."""
         wanted = set(self.fingerprints)
         return {record.frames.segment for record in old.records if record.fingerprint in wanted}
 
@@ -159,7 +149,7 @@ class _Update:
         return {fingerprint: entry for fingerprint, entry in self.admitted(old) if fingerprint not in stored}
 
     def apply(self, old: StoreManifest, decoded: Mapping[str, Any]) -> tuple[StoreManifest, Counter[str]]:
-        """The new catalog, and what happened to how many sets. A set that was not decoded stays as it was."""
+        """The new manifest, and the counts of changes by kind. A set that was not decoded stays as it was."""
         frames = {**{record.fingerprint: record.frames for record in old.records}, **decoded}
         lost, admitted = self.lost(old), self.admitted(old)
         records = {record.name: record for record in old.records if record.name not in lost}
@@ -177,20 +167,13 @@ class _Update:
                 counts["relabelled"] += not is_same and fingerprint == before.fingerprint
                 counts["halved"] += bool(after.frames) and 2 * after.frames.size < before.frames.size
             records[entry.name] = after
-        barred = (
-            old.tombstones.difference(*(_tombstones(entry) for _, entry in admitted))
-            if self.readmit
-            else old.tombstones
-        )
-        integers = self.listing.integer_labels or (
-            old.integer_labels and not any(e.label for _, e in admitted)
-        )
-        integers = integers and all(
+        tombstones = old.tombstones.difference(*(_tombstones(e) for _, e in admitted if self.readmit))
+        keeps_integers = old.integer_labels and not any(entry.label for _, entry in admitted)
+        integers = (self.listing.integer_labels or keeps_integers) and all(
             re.fullmatch(r"0|-?[1-9][0-9]*", each.label or "0") for each in records.values()
         )
-        return replace(
-            old, records=list(records.values()), tombstones=barred, integer_labels=integers
-        ), counts
+        new = replace(old, records=list(records.values()), tombstones=tombstones, integer_labels=integers)
+        return new, counts
 
 
 @dataclass(frozen=True)
@@ -258,13 +241,6 @@ def _preview(runtime: Runtime, update: _Update, old: StoreManifest, skipped: dic
     unread = update.unread(old)
     new, counts = update.apply(old, dict.fromkeys(unread))
     plan = DryRun.of(estimate_decoding(runtime, list(unread.values()), old.features), runtime.executor.slots)
-    return IngestPreview(
-        **plan.to_dict(),
-        sets=len(new.records),
-        added=counts["added"],
-        replaced=counts["replaced"],
-        removed=counts["removed"],
-        unchanged=counts["unchanged"],
-        skipped=skipped,
-        found=[{"set": e.name, "label": e.label, "group": e.group} for e in update.listing.entries],
-    )
+    found = [{"set": e.name, "label": e.label, "group": e.group} for e in update.listing.entries]
+    figures: dict[str, Any] = plan.to_dict() | {name: counts[name] for name in _COUNTS}
+    return IngestPreview(**figures, sets=len(new.records), skipped=skipped, found=found)

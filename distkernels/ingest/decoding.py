@@ -16,7 +16,7 @@ from distkernels.store.groups import GroupWriter, StoredGroup
 from distkernels.store.manifest import SEGMENT_BYTES, FrameRange, read_segment, write_segment
 
 _FEATURE_BYTES = 2000
-"""Of one picture under one feature, before its width is known."""
+"""The assumed size of one picture under one feature, before its width is known."""
 
 
 def fingerprint_all(runtime: Runtime, entries: Sequence[Entry]) -> list[str]:
@@ -142,9 +142,8 @@ def decode(
     seconds, n_bytes = decoding_costs([entry for _, entry in missing], decoder.features)
     parts = batches(seconds, n_bytes / SEGMENT_BYTES, runtime.executor)
     task, tasks = _SegmentWriter(decoder, writer, key, widths), (dict(missing[part]) for part in parts)
-    for written, left_out in runtime.executor.map(
-        task, tasks, "Reading", [seconds[part].sum() for part in parts]
-    ):
+    task_seconds = [seconds[part].sum() for part in parts]
+    for written, left_out in runtime.executor.map(task, tasks, "Reading", task_seconds):
         decoded.n_decoded += take(written) if written else 0
         decoded.left_out += left_out
     return decoded

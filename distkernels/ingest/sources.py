@@ -20,10 +20,9 @@ def is_path(source: Any) -> bool:
 
 
 def first_flag(options: Mapping[str, Any]) -> str | None:
-    """The first of these options that asks for something, as the command line spells it."""
-    return next(
-        (flag(name) for name, value in options.items() if value is not None and value is not False), None
-    )
+    """The first of these options that was given, as the command line spells it."""
+    given = (name for name, value in options.items() if value is not None and value is not False)
+    return next(map(flag, given), None)
 
 
 def scan_source(

@@ -25,13 +25,7 @@ from distkernels.runtime.local import LocalCluster
 
 
 def compute(
-    executor: Executor,
-    command: str,
-    /,
-    *,
-    device: str = "cpu",
-    dry_run: bool = False,
-    **options: Any,
+    executor: Executor, command: str, /, *, device: str = "cpu", dry_run: bool = False, **options: Any
 ) -> Result:
     """Run a command, with this process as its driver."""
     try:
@@ -68,7 +62,7 @@ def _start_in_background(records: JobRecords, record: JobRecord) -> None:
     )
     threading.Thread(target=process.wait, daemon=True).start()
     assert process.stdin
-    with process.stdin as pipe:  # closed without a word, it tells the process to end
+    with process.stdin as pipe:  # if it is closed empty, the process ends
         begin(records, replace(record, process=processes.identity(process.pid)))
         pipe.write(shipping.pack(partial(_drive_in_background, records, record)))
 
@@ -89,7 +83,7 @@ def _start_on_cluster(records: JobRecords, record: JobRecord, cluster: Cluster) 
 
 
 def _nearest_existing(location: Location) -> Location | None:
-    """A path may be new, or known to the cluster alone; but what this machine has of it, the workers must have."""
+    """The part of a path that exists here, which the workers must see too. The rest may be new."""
     if not location.is_local:
         return location if location.exists() else None
     return location if location.exists() else _nearest_existing(Location(os.path.dirname(location.url)))

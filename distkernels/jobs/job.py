@@ -13,11 +13,11 @@ from distkernels.errors import JobError
 from distkernels.jobs.records import LOST_SECONDS, RESULT, JobRecord, JobRecords
 
 _CANCEL_SECONDS = LOST_SECONDS + 10
-"""By then a driver that has died unseen shows as such."""
+"""After this long, a driver that has died shows as lost."""
 
 
 class Job:
-    """It needs no cluster, and outlives the `Client` that gave it."""
+    """A handle on one job. It needs no cluster, and outlives the `Client` that gave it."""
 
     def __init__(self, records: JobRecords, id: str) -> None:
         self._records, self.id = records, id
@@ -43,7 +43,7 @@ class Job:
     def wait(
         self, timeout: float | None = None, watch: Callable[[JobRecord], None] | None = None
     ) -> JobRecord:
-        """Its record once it has ended, or as it is after `timeout` seconds. `watch` gets those before."""
+        """Its record once it has ended, or as it is after `timeout` seconds. `watch` gets the earlier ones."""
         deadline = time.monotonic() + (math.inf if timeout is None else timeout)
         pause, longest = 0.02, 0.25 if self._records.root.is_local else 2.0
         while (record := self.record()).is_active and time.monotonic() < deadline:

@@ -157,9 +157,8 @@ class Recorder(Progress):
         try:
             if not self._lines_are_saved:  # first, so that an ended job's log is whole
                 self._lines_are_saved = True
-                self._records.put(
-                    self._records.file(self._record, "log"), "\n".join([*self._lines.copy(), ""])
-                )
+                text = "\n".join([*self._lines.copy(), ""])
+                self._records.put(self._records.file(self._record, "log"), text)
         except StorageError:
             self._lines_are_saved = False
         self._records.save(replace(self._record, heartbeat=now(), progress=progress, timings=timings))
@@ -167,9 +166,7 @@ class Recorder(Progress):
 
 def _figures(result: Mapping[str, Any]) -> dict[str, Any]:
     """The numbers in a result. None of them names a set or a label."""
-    figures: dict[str, Any] = {
-        name: value for name, value in result.items() if isinstance(value, int | float)
-    }
+    figures: dict[str, Any] = {name: v for name, v in result.items() if isinstance(v, int | float)}
     if "weights" in result:
         figures["weights"] = {name: weight for name, weight in result["weights"].items() if weight}
     if "methods" in result:

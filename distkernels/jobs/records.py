@@ -129,7 +129,9 @@ class JobRecords:
 
     def ids(self) -> list[str]:
         """Oldest first. Whatever else the folder holds is left alone."""
-        if self.root.is_local and not os.path.isdir(self.root.url):  # perhaps in a home that is closed to us
+        if self.root.is_local and not os.path.isdir(
+            self.root.url
+        ):  # perhaps in a folder that this user cannot enter
             return []
         return [name for name in self.root.names() if _ID.fullmatch(name)]
 
@@ -176,7 +178,7 @@ class JobRecords:
         lost, cancelled = record.has_lost_its_driver, self.is_cancelled(record)
         if not (lost or (cancelled and record.state == "queued")):
             return record
-        if (again := self.stored(job)) != record:  # the driver had something to say before it ended
+        if (again := self.stored(job)) != record:  # the driver wrote once more before it ended
             return again
         return replace(record, state="cancelled" if cancelled else "lost")
 

@@ -43,11 +43,8 @@ class Request:
     @property
     def locations(self) -> list[Location]:
         """Everything that the job reads or writes."""
-        return [
-            Location(url)
-            for name, url in self.settings.items()
-            if name in COMMANDS[self.command].paths and url
-        ]
+        paths = COMMANDS[self.command].paths
+        return [Location(url) for name, url in self.settings.items() if name in paths and url]
 
     @property
     def target(self) -> str | None:
@@ -55,14 +52,11 @@ class Request:
         return next((self.settings[n] for n in COMMANDS[self.command].stores if self.settings.get(n)), None)
 
     def without_names(self) -> Self:
-        kept = {
-            name: value
-            for name, value in self.settings.items()
-            if name in {*_NAMELESS, *COMMANDS[self.command].stores}
-            or not isinstance(value, str | list | dict)
-        }
+        """A copy without the settings whose text could name a set."""
+        safe = {*_NAMELESS, *COMMANDS[self.command].stores}
+        kept = {k: v for k, v in self.settings.items() if k in safe or not isinstance(v, str | list | dict)}
         return replace(
-            self, settings=kept, omitted=[*self.omitted, *(n for n in self.settings if n not in kept)]
+            self, settings=kept, omitted=[*self.omitted, *(k for k in self.settings if k not in kept)]
         )
 
 

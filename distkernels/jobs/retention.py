@@ -1,4 +1,4 @@
-"""What leaves the records: old jobs, and the names of sets that are being erased."""
+"""Deleting old jobs' records, and taking the names of erased sets out of the others."""
 
 import os
 from dataclasses import replace
@@ -52,9 +52,8 @@ def _erase(records: JobRecords, record: JobRecord) -> None:
     kept = [f"{record.attempt}.json", *[RESULT] * (not COMMANDS[record.command].result_names_sets)]
     records.delete(record.job, kept)
     error = record.error and f"{record.error_type}, whose message `gc` has erased."
-    records.save(
-        replace(record, settings=request.settings, omitted=list(request.omitted), error=error, erased=True)
-    )
+    record = replace(record, settings=request.settings, omitted=list(request.omitted))
+    records.save(replace(record, error=error, erased=True))
 
 
 def _readable(records: JobRecords) -> list[JobRecord]:

@@ -6,7 +6,7 @@ from distkernels.errors import InputError
 from distkernels.features import VECTORS, FeatureSet
 from distkernels.features.base import FeatureError
 from distkernels.read_options import ReadOptions
-from distkernels.readers.entries import Entry, Listing, Reading, Skipped
+from distkernels.readers.entries import Entry, Listing, ReadContext, Skipped
 from distkernels.readers.scanning import scan
 from distkernels.sets import Values, as_frames
 
@@ -29,21 +29,20 @@ def extract(
     entries: Sequence[Entry], features: FeatureSet, device: str = "cpu"
 ) -> Iterator[Extracted | InputError]:
     """Each set's features, or the error that says why it cannot be read."""
-    with Reading(features.least_side) as reading:
+    with ReadContext(features.least_side) as context:
         for entry in entries:
-            reading.left_out = []
+            context.left_out = []
             try:
                 if features.takes_pictures:
-                    pictures = entry.frames.pictures(entry.name, reading)
+                    pictures = entry.frames.pictures(entry.name, context)
                     found = Extracted(features.of_pictures(pictures, entry.name, device))
                 else:
-                    found = Extracted(
-                        {VECTORS: as_frames(entry.frames.array(entry.name, reading), entry.name)}
-                    )
+                    frames = entry.frames.array(entry.name, context)
+                    found = Extracted({VECTORS: as_frames(frames, entry.name)})
             except FeatureError:
                 raise
             except InputError as error:
                 yield error
             else:
-                found.left_out = reading.left_out
+                found.left_out = context.left_out
                 yield found

@@ -40,11 +40,8 @@ def listing_of(
     groups: Any = None,
 ) -> Listing:
     """Sets with optional sequences of labels, names and groups. Without names, their positions stand in."""
-    count = len(sets)
-    found = [
-        _texts(values, noun, count)
-        for values, noun in ((names, "names"), (labels, "labels"), (groups, "groups"))
-    ]
+    columns = {"names": names, "labels": labels, "groups": groups}
+    found = [_texts(values, noun, len(sets)) for noun, values in columns.items()]
     if names is not None and None in found[0]:
         raise InputError(f"Set {found[0].index(None)} has an empty name; name every set, or none.")
     entries = [
@@ -52,9 +49,7 @@ def listing_of(
         for i, (frames, name, label, group) in enumerate(zip(sets, *found, strict=True))
     ]
     given = [] if labels is None else [label for label in labels if label is not None]
-    integers = bool(given) and all(
-        isinstance(label, Integral) and not isinstance(label, bool) for label in given
-    )
+    integers = bool(given) and all(isinstance(one, Integral) and not isinstance(one, bool) for one in given)
     return Listing(entries, description, holds_pictures, integer_labels=integers, named=names is not None)
 
 

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-class Reading(ExitStack):
+class ReadContext(ExitStack):
     """What the sets of one batch share while they are read."""
 
     def __init__(self, least_side: int = 0) -> None:
@@ -54,7 +54,7 @@ class Frames(ABC):
         """Every `every`-th frame, up to `limit` of them."""
 
     @abstractmethod
-    def pieces(self, length: int) -> Sequence["Frames"]:
+    def cut(self, length: int) -> Sequence["Frames"]:
         """Consecutive sets of `length` frames."""
 
     @abstractmethod
@@ -62,14 +62,14 @@ class Frames(ABC):
         """A digest of all that decides the frames, taken without decoding them."""
 
     @abstractmethod
-    def array(self, name: str, reading: Reading) -> NDArray[Any]:
+    def array(self, name: str, context: ReadContext) -> NDArray[Any]:
         """The frames along the first axis."""
 
-    def pictures(self, name: str, reading: Reading) -> Iterator["Image"]:
+    def pictures(self, name: str, context: ReadContext) -> Iterator["Image"]:
         """The frames, upright, in mode L or RGB."""
         from distkernels.features.pictures import pictures_in
 
-        return pictures_in(self.array(name, reading), name)
+        return pictures_in(self.array(name, context), name)
 
 
 def cuts(n_frames: int, length: int) -> list[slice]:
@@ -95,7 +95,7 @@ class InMemory(Frames):
     def thinned(self, every: int, limit: int | None) -> Self:
         return type(self)(self.values[::every][:limit])
 
-    def pieces(self, length: int) -> list[Self]:
+    def cut(self, length: int) -> list[Self]:
         return [type(self)(self.values[run]) for run in cuts(self.n_frames, length)]
 
     def fingerprint(self) -> str:
@@ -106,7 +106,7 @@ class InMemory(Frames):
         """Kept, since a set without a name is named after it."""
         return digest(self.values)
 
-    def array(self, name: str, reading: Reading) -> NDArray[Any]:
+    def array(self, name: str, context: ReadContext) -> NDArray[Any]:
         return self.values
 
 
@@ -130,14 +130,14 @@ class Reshaped(Frames):
     def thinned(self, every: int, limit: int | None) -> Self:
         return replace(self, flat=self.flat.thinned(every, limit))
 
-    def pieces(self, length: int) -> list[Self]:
-        return [replace(self, flat=piece) for piece in self.flat.pieces(length)]
+    def cut(self, length: int) -> list[Self]:
+        return [replace(self, flat=part) for part in self.flat.cut(length)]
 
     def fingerprint(self) -> str:
         return digest(self.flat.fingerprint(), repr((self.height, self.width, self.column_major)))
 
-    def array(self, name: str, reading: Reading) -> NDArray[Any]:
-        flat, pixels = self.flat.array(name, reading), self.height * self.width
+    def array(self, name: str, context: ReadContext) -> NDArray[Any]:
+        flat, pixels = self.flat.array(name, context), self.height * self.width
         if flat.shape[1:] not in ((pixels,), (3 * pixels,)):
             raise InputError(
                 f"Set '{name}' has {flat.shape[-1]} values a frame, but {self.height}x{self.width} "

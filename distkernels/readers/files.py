@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 
 from distkernels.errors import InputError
 from distkernels.locations import Location
-from distkernels.readers.entries import Frames, Reading, cuts
+from distkernels.readers.entries import Frames, ReadContext, cuts
 from distkernels.readers.npy import read_npy
-from distkernels.readers.opening import decoding, open_file, printable, suffix_of
+from distkernels.readers.opening import bad_file, decoding, open_file, suffix_of
 from distkernels.sets import MAX_FRAMES, check_shape, digest
 
 if TYPE_CHECKING:
@@ -65,10 +65,10 @@ class Files(Frames):
             return replace(self, paths=self.paths[::every][:limit], limit=limit)
         return replace(self, every=every, limit=limit)
 
-    def pieces(self, length: int) -> list[Self]:
+    def cut(self, length: int) -> list[Self]:
         if self.file_frames is not None:
-            raise InputError(
-                printable(f"--cut does not cut a video or .npy file such as {self.paths[0]}; split it first.")
+            raise bad_file(
+                f"--cut does not cut a video or .npy file such as {self.paths[0]}; split it first."
             )
         return [replace(self, paths=self.paths[run]) for run in cuts(len(self.paths), length)]
 
@@ -76,20 +76,18 @@ class Files(Frames):
         parts = (_hash_of(file, data) for file, data in self._contents())
         return digest(b"".join(parts), repr((self.every, self.limit)))
 
-    def array(self, name: str, reading: Reading) -> NDArray[Any]:
-        parts = list(self._each(self._vectors, reading))
+    def array(self, name: str, context: ReadContext) -> NDArray[Any]:
+        parts = list(self._each(self._vectors, context))
         for file, values in parts:
             if values.shape[1] != parts[0][1].shape[1]:
-                raise InputError(
-                    printable(
-                        f"{file} has {values.shape[1]} values a frame but {parts[0][0]} has "
-                        f"{parts[0][1].shape[1]}; give all frames the same features."
-                    )
+                raise bad_file(
+                    f"{file} has {values.shape[1]} values a frame but {parts[0][0]} has "
+                    f"{parts[0][1].shape[1]}; give all frames the same features."
                 )
         frames = parts[0][1] if len(parts) == 1 else np.concatenate([values for _, values in parts])
         return frames[:: self.every][: self.limit]
 
-    def pictures(self, name: str, reading: Reading) -> Iterator["Image"]:
+    def pictures(self, name: str, context: ReadContext) -> Iterator["Image"]:
         from distkernels.features.pictures import pictures_in
         from distkernels.readers.picture_files import read_picture
         from distkernels.readers.video import read_video
@@ -105,18 +103,16 @@ class Files(Frames):
                 return read_video(file, wanted, most)
             if suffix == ".npy":
                 return (image for image in pictures_in(self._array_in(file, data), name) if next(wanted))
-            return read_picture(file, _whole(file, data), wanted, reading.least_side)
+            return read_picture(file, _whole(file, data), wanted, context.least_side)
 
-        return islice(self._each(read, reading), self.limit)
+        return islice(self._each(read, context), self.limit)
 
     def _vectors(self, file: Location, data: bytes | None) -> Iterator[tuple[Location, NDArray[Any]]]:
         values = self._array_in(file, data)
         if values.ndim != (1 if self.file_frames is None else 2):
             rest = "one frame each" if self.file_frames is None else "(frames, features) arrays"
-            raise InputError(
-                printable(
-                    f"{file} has shape {values.shape} among files that hold {rest}; mend it, or leave it out."
-                )
+            raise bad_file(
+                f"{file} has shape {values.shape} among files that hold {rest}; mend it, or leave it out."
             )
         yield file, np.atleast_2d(values)
 
@@ -126,7 +122,9 @@ class Files(Frames):
         with decoding(file, "a NumPy array"), open_file(file) as stream:
             return read_npy(file, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ))
 
-    def _each(self, read: Callable[[Location, bytes | None], Iterable[T]], reading: Reading) -> Iterator[T]:
+    def _each(
+        self, read: Callable[[Location, bytes | None], Iterable[T]], context: ReadContext
+    ) -> Iterator[T]:
         """What `read` finds in each file. With `skip_bad`, a bad frame is left out, unless all are bad."""
         n_bad = 0
         for file, data in self._contents():
@@ -136,7 +134,7 @@ class Files(Frames):
                 n_bad += 1
                 if not self.skip_bad or self.file_frames is not None or n_bad == len(self.paths):
                     raise
-                reading.left_out.append(str(error))
+                context.left_out.append(str(error))
 
     def _contents(self) -> Iterator[tuple[Location, bytes | None]]:
         """Each file, with its content if that was fetched ahead, as small remote files are."""

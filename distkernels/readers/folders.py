@@ -12,7 +12,7 @@ from distkernels.read_options import ReadOptions
 from distkernels.readers.entries import Entry, Listing, Skips
 from distkernels.readers.files import PICTURE_SUFFIXES, VIDEO_SUFFIXES, Files
 from distkernels.readers.npy import Header, header_of
-from distkernels.readers.opening import printable, suffix_of
+from distkernels.readers.opening import as_unicode, bad_file, suffix_of
 from distkernels.readers.patterns import compile_pattern
 from distkernels.readers.walk import Tree, size_of
 from distkernels.sets import nfc
@@ -55,7 +55,7 @@ class _Media:
                 elif suffix == ".npy":
                     found.setdefault(self._array_kind(folder, name), []).append(name)
                 else:
-                    skipped.add("files that are not pictures, videos or .npy", [printable(folder + name)])
+                    skipped.add("files that are not pictures, videos or .npy", [as_unicode(folder + name)])
             if found:
                 yield folder, found
 
@@ -64,17 +64,14 @@ class _Media:
         depth = folder.count("/")
         if depth not in self._arrays:
             header = self._first_header(folder)
-            flat = len(header.shape) < 2
-            self._arrays[depth] = _Kind(
-                ".npy files", len(header.shape) > 2, None if flat else header.frame_bytes or 1
-            )
+            frame_bytes = None if len(header.shape) < 2 else header.frame_bytes or 1
+            self._arrays[depth] = _Kind(".npy files", len(header.shape) > 2, frame_bytes)
         return self._arrays[depth]
 
     def _first_header(self, folder: str) -> Header:
         peers = (path for path in self.tree.folders if path.count("/") == folder.count("/"))
-        for path in (
-            peer + name for peer in peers for name in self.tree.folders[peer] if suffix_of(name) == ".npy"
-        ):
+        paths = (peer + name for peer in peers for name in self.tree.folders[peer])
+        for path in (path for path in paths if suffix_of(path) == ".npy"):
             try:
                 return header_of(self.tree.root / path)
             except InputError as error:
@@ -95,7 +92,7 @@ class _Media:
         file_frames = kind.frame_bytes and max(1, size // kind.frame_bytes)
         frames = Files(where, tuple(paths), size, file_frames, self.options.skip_bad)
         self.entries.append(
-            Entry(printable(name), frames, label and printable(label), group and printable(group))
+            Entry(as_unicode(name), frames, label and as_unicode(label), group and as_unicode(group))
         )
         self.used.setdefault(kind, folder + paths[0])
         if re.search(r"\.hei[cf]/", "/".join([*paths, ""]), re.IGNORECASE):
@@ -108,9 +105,9 @@ class _Media:
                 self.tree, f"holds both pictures ({examples[True]}) and vectors ({examples[False]})"
             )
         if _VIDEO in self.used:  # asked for now, or `skip_bad` would take every file for a bad one
-            import_extra("av", "video", printable(f"Reading {self.used[_VIDEO]}"))
+            import_extra("av", "video", as_unicode(f"Reading {self.used[_VIDEO]}"))
         if self._heif:
-            import_extra("pillow_heif", "heif", printable(f"Reading {self._heif}"))
+            import_extra("pillow_heif", "heif", as_unicode(f"Reading {self._heif}"))
         nouns = " and ".join(dict.fromkeys(kind.noun for kind in self.used))
         return Listing(self.entries, f"{nouns}, {rule}", True in examples, skipped)
 
@@ -140,11 +137,8 @@ def scan_tree(tree: Tree, options: ReadOptions, probes: bool, skipped: Skips) ->
         if inside is not None and folder.startswith(inside):
             reason = "files in folders inside a set"
         elif singles := [kind for kind in found if kind.frame_bytes is None]:
-            inside, reason, kind = (
-                folder,
-                "videos and arrays among a set's frames",
-                max(singles, key=lambda k: len(found[k])),
-            )
+            inside, reason = folder, "videos and arrays among a set's frames"
+            kind = max(singles, key=lambda k: len(found[k]))
             tally["kept"] += len(found[kind])
             label = parts[0] if depth == 2 or (depth == 1 and not probes) else None
             rules.setdefault(_FOLDER_RULES[min(depth, 3)], folder + found[kind][0])
@@ -157,7 +151,7 @@ def scan_tree(tree: Tree, options: ReadOptions, probes: bool, skipped: Skips) ->
                     media.add(folder + os.path.splitext(name)[0], parts[0] or None, kind, folder, [name])
             continue
         for kind, names in found.items():
-            skipped.add(reason, (printable(folder + name) for name in names))
+            skipped.add(reason, (as_unicode(folder + name) for name in names))
             tally["lost"] += len(names) * (2 if kind is _VIDEO else 1)  # a video outweighs its thumbnail
             rules.setdefault("", folder + names[0])
 
@@ -197,12 +191,10 @@ def scan_layout(tree: Tree, options: ReadOptions, skipped: Skips) -> Listing:
                     key = tuple(map(match.groupdict().get, ("label", "group", "set")))
                     sets.setdefault(key, {}).setdefault(kind, []).append(folder + name)
                 else:
-                    skipped.add("files that do not match --layout", [printable(folder + name)])
+                    skipped.add("files that do not match --layout", [as_unicode(folder + name)])
     if not sets:
         example = next((folder + names[0] for folder, names in tree.folders.items() if names), "(none)")
-        raise InputError(
-            printable(f"Nothing in {tree.root} matches --layout '{layout}'; its paths are like {example}.")
-        )
+        raise bad_file(f"Nothing in {tree.root} matches --layout '{layout}'; its paths are like {example}.")
     for (label, group, stem), found in sets.items():
         if len(found) > 1:
             raise _refusal(tree, f"has {' and '.join(paths[0] for paths in found.values())} in one set")
@@ -212,4 +204,4 @@ def scan_layout(tree: Tree, options: ReadOptions, skipped: Skips) -> Listing:
 
 
 def _refusal(tree: Tree, problem: str) -> InputError:
-    return InputError(printable(f"{tree.root} {problem}. {_REMEDY}"))
+    return bad_file(f"{tree.root} {problem}. {_REMEDY}")

@@ -5,13 +5,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO, Any
 
-from distkernels.errors import DistkernelsError, InputError
+from distkernels.errors import DistkernelsError, InputError, reason_of
 from distkernels.locations import Location
 
 
-def printable(text: str) -> str:
+def as_unicode(text: str) -> str:
     """A path as valid Unicode: bytes that are not UTF-8 become escapes."""
     return text if text.isascii() else text.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
+def bad_file(message: str) -> InputError:
+    """The error for a message that quotes a path."""
+    return InputError(as_unicode(message))
 
 
 def suffix_of(path: str) -> str:
@@ -28,9 +33,8 @@ def decoding(file: Location, what: str) -> Iterator[None]:
     except (DistkernelsError, MemoryError):
         raise
     except Exception as error:
-        reason = (getattr(error, "strerror", None) or str(error) or type(error).__name__).rstrip(".")
-        raise InputError(
-            printable(f"Cannot read {file} as {what}: {reason}. Mend it, or leave it out.")
+        raise bad_file(
+            f"Cannot read {file} as {what}: {reason_of(error)}. Mend it, or leave it out."
         ) from error
 
 

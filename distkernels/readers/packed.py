@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from distkernels.errors import InputError
 from distkernels.locations import Location
 from distkernels.readers.arrays import listing_of
-from distkernels.readers.entries import Frames, InMemory, Listing, Reading, cuts
+from distkernels.readers.entries import Frames, InMemory, Listing, ReadContext, cuts
 from distkernels.readers.npy import Header, read_header, read_npy
 from distkernels.readers.opening import decoding, open_file
 from distkernels.sets import check_shape, digest
@@ -106,21 +106,21 @@ class _Stored(Frames):
     def thinned(self, every: int, limit: int | None) -> Self:
         return replace(self, rows=self.rows[::every][:limit])
 
-    def pieces(self, length: int) -> list[Self]:
+    def cut(self, length: int) -> list[Self]:
         return [replace(self, rows=self.rows[run]) for run in cuts(len(self.rows), length)]
 
     def fingerprint(self) -> str:
         return digest(self.content, repr((self.rows, self.header.shape[1:], self.header.dtype.str)))
 
-    def _open(self, reading: Reading) -> _Cursor:
-        cursor = _Cursor(self.member, reading.enter_context(open_file(self.member.file)))
-        reading.callback(cursor.confirm)
+    def _open(self, context: ReadContext) -> _Cursor:
+        cursor = _Cursor(self.member, context.enter_context(open_file(self.member.file)))
+        context.callback(cursor.confirm)
         return cursor
 
-    def array(self, name: str, reading: Reading) -> NDArray[Any]:
+    def array(self, name: str, context: ReadContext) -> NDArray[Any]:
         check_shape(name, len(self.rows), self.header.shape[1])
         member, rows, size = self.member, self.rows, self.header.frame_bytes
-        cursor = reading.shared(member, lambda: self._open(reading))
+        cursor = context.shared(member, lambda: self._open(context))
         span = rows[-1] + 1 - rows.start
         with decoding(member.file, "a packed .npz"):
             data = cursor.read(self.start + rows.start * size, span * size)
@@ -146,11 +146,9 @@ def scan_packed(file: Location) -> Listing:
             ends = _checked(file, np.asarray(offsets), header)
             if frames.tell() + ends[-1] * header.frame_bytes > info.file_size:
                 raise ValueError("it is cut short")
-            seekable = (
-                info.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) and not header.column_major
-            )
+            seekable = info.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
             sets: list[Frames]
-            if info.file_size > LOADED_BYTES and seekable:
+            if info.file_size > LOADED_BYTES and seekable and not header.column_major:
                 sets = _index(_locate(file, stream, info), frames, header, ends)
             else:
                 frames.seek(0)

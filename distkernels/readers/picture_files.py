@@ -9,25 +9,12 @@ from PIL import ExifTags, Image, ImageOps, ImageSequence, UnidentifiedImageError
 from distkernels.errors import import_extra
 from distkernels.features.pictures import check_pixels, eight_bit, plain, white_level
 from distkernels.locations import Location
-from distkernels.readers.opening import decoding, printable, suffix_of
+from distkernels.readers.opening import as_unicode, decoding, suffix_of
 
 # Whatever its name, a file is opened as one of these alone: Pillow hands some others to outside programs.
 _FORMATS = (
-    "JPEG",
-    "PNG",
-    "BMP",
-    "PPM",
-    "GIF",
-    "TIFF",
-    "WEBP",
-    "AVIF",
-    "JPEG2000",
-    "QOI",
-    "PCX",
-    "SUN",
-    "SGI",
-    "TGA",
-)
+    "JPEG", "PNG", "BMP", "PPM", "GIF", "TIFF", "WEBP", "AVIF", "JPEG2000", "QOI", "PCX", "SUN", "SGI", "TGA",
+)  # fmt: skip
 
 
 def read_picture(
@@ -48,7 +35,7 @@ def read_picture(
         has_pages = image.format not in ("MPO", "HEIF") and getattr(image, "is_animated", False)
         for page in ImageSequence.Iterator(image) if has_pages else [image]:
             if sorted(page.size) == sorted(size) and next(wanted):
-                check_pixels(printable(file.url), page.height, page.width)
+                check_pixels(as_unicode(file.url), page.height, page.width)
                 yield _decode(page, file, least_side)
 
 
@@ -64,6 +51,6 @@ def _decode(image: Image.Image, file: Location, least_side: int) -> Image.Image:
         image = ImageOps.exif_transpose(image)
     if image.mode[0] in "IF":
         values = np.asarray(image)
-        white = 65535 if sixteen_bit else white_level(values, printable(file.url))
+        white = 65535 if sixteen_bit else white_level(values, as_unicode(file.url))
         return Image.fromarray(eight_bit(values, white))
     return plain(image)

@@ -70,14 +70,13 @@ def scan(
         )
     entries = listing.entries if listing.named or probes else _named_by_content(listing)
     if options.every or options.max_frames:
-        entries = [
-            replace(e, frames=e.frames.thinned(options.every or 1, options.max_frames)) for e in entries
-        ]
+        every, limit = options.every or 1, options.max_frames
+        entries = [replace(entry, frames=entry.frames.thinned(every, limit)) for entry in entries]
     if options.cut:
         entries = [
-            replace(entry, name=f"{entry.name}#{number}", frames=piece)
+            replace(entry, name=f"{entry.name}#{number}", frames=part)
             for entry in entries
-            for number, piece in enumerate(entry.frames.pieces(options.cut), 1)
+            for number, part in enumerate(entry.frames.cut(options.cut), 1)
         ]
     return replace(listing, entries=list(map(_composed, entries)))
 
@@ -103,11 +102,9 @@ def _scan_location(
             replace(options, exclude=()).check_for(TABLE)
             return scan_table(Parquet(source, parts), options, columns, skipped)
         options.check_for(FOLDER)
-        return (
-            scan_layout(tree, options, skipped)
-            if options.layout
-            else scan_tree(tree, options, probes, skipped)
-        )
+        if options.layout:
+            return scan_layout(tree, options, skipped)
+        return scan_tree(tree, options, probes, skipped)
     if suffix in TABLE_SUFFIXES:
         options.check_for(TABLE)
         table = open_table(source, options.set_column or "set", SET_REMEDY, options)
@@ -145,9 +142,8 @@ def _labelled(listing: Listing, options: ReadOptions) -> Listing:
         entries = [replace(entry, label=str(i // run + 1)) for i, entry in enumerate(listing.entries)]
         listing = replace(listing, entries=entries, integer_labels=False)
     if options.labels:
-        listing = apply_labels(
-            listing, open_table(Location.of(options.labels), "set", LABELS_REMEDY, options)
-        )
+        table = open_table(Location.of(options.labels), "set", LABELS_REMEDY, options)
+        listing = apply_labels(listing, table)
     return listing
 
 

@@ -5,10 +5,10 @@ from typing import Any
 
 from PIL import Image
 
-from distkernels.errors import InputError, import_extra
+from distkernels.errors import import_extra
 from distkernels.features.pictures import check_pixels
 from distkernels.locations import Location
-from distkernels.readers.opening import decoding, open_file, printable
+from distkernels.readers.opening import as_unicode, bad_file, decoding, open_file
 
 # Playlists are left out: under a video's name, one could make FFmpeg open other files or addresses.
 _CONTAINERS = "mov,matroska,avi,mpeg,mpegts,mpegvideo,asf,flv,ogg,mxf,yuv4mpegpipe"
@@ -28,12 +28,10 @@ def read_video(file: Location, wanted: Iterator[bool], most_frames: float) -> It
         stream = container.streams.best("video")
         if stream is None:
             raise ValueError("it holds no video stream")
-        check_pixels(printable(file.url), stream.codec_context.height, stream.codec_context.width)
+        check_pixels(as_unicode(file.url), stream.codec_context.height, stream.codec_context.width)
         if stream.frames > most_frames:
-            raise InputError(
-                printable(
-                    f"{file} has {stream.frames:,} frames, past the limit; use --every or --max-frames."
-                )
+            raise bad_file(
+                f"{file} has {stream.frames:,} frames, past the limit; use --every or --max-frames."
             )
         stream.codec_context.thread_count = 1
         converter = av.video.reformatter.VideoReformatter()

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from distkernels.locations import Location
 from distkernels.readers.entries import Skips
-from distkernels.readers.opening import decoding, printable
+from distkernels.readers.opening import as_unicode, decoding
 from distkernels.sets import nfc
 
 _CLUTTER = frozenset({"__macosx", "@eadir", "$recycle.bin", "lost+found", "thumbs.db", "desktop.ini"})
@@ -38,9 +38,9 @@ def walk(root: Location, exclude: Sequence[str], skipped: Skips) -> Tree:
     def kept(folder: str, names: list[str]) -> Iterator[str]:
         for name in names:
             if name[0] == "." or name.lower() in _CLUTTER:
-                skipped.add("hidden or system files and folders", [printable(folder + name)])
+                skipped.add("hidden or system files and folders", [as_unicode(folder + name)])
             elif exclude and excluded.match(nfc(folder + name)):
-                skipped.add("files and folders matching --exclude", [printable(folder + name)])
+                skipped.add("files and folders matching --exclude", [as_unicode(folder + name)])
             else:
                 yield name
 

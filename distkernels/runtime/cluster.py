@@ -32,7 +32,7 @@ Scheduler: TypeAlias = "str | distributed.Client | distributed.deploy.Cluster"
 
 _SHARED_BYTES = 2**17
 """A larger function goes to each worker once, rather than with each task."""
-_RESTAFFING = 6
+_PATIENCE_FACTOR = 6
 """A job that has lost all its workers waits this many times longer for new ones than a job that is starting."""
 _BACKLOG_TASKS = 1000
 _BACKLOG_BYTES = 2**27
@@ -132,14 +132,11 @@ class Cluster(Executor):
 
         numbered = enumerate(tasks)
         slots = self.slots
-        staffed = checked = time.monotonic()
+        had_workers = checked = time.monotonic()
         try:
             while True:
-                window = (
-                    self._window(slots, inline_bytes + task_bytes + result_bytes)
-                    if result_bytes
-                    else 2 * slots
-                )
+                all_bytes = inline_bytes + task_bytes + result_bytes
+                window = self._window(slots, all_bytes) if result_bytes else 2 * slots
                 for number, task in islice(numbered, max(0, window - len(running))):
                     pickled = cloudpickle.dumps(task)
                     task_bytes = max(task_bytes, len(pickled))
@@ -152,12 +149,17 @@ class Cluster(Executor):
                 if time.monotonic() > checked + 1:
                     worker_count, checked = self._worker_count(), time.monotonic()
                     if worker_count.threads:
-                        slots, staffed = worker_count.threads, checked
+                        slots, had_workers = worker_count.threads, checked
                         for sent in self._take_back(running, worker_count.stalled):
                             send(sent.number, sent.task)
-                    elif worker_count.stalled and checked > staffed + _RESTAFFING * connection.patience():
+                    elif (
+                        worker_count.stalled
+                        and checked > had_workers + _PATIENCE_FACTOR * connection.patience()
+                    ):
                         raise ClusterError(connection.PAUSED)
-                    elif checked > staffed + connection.patience_for_workers(self.client, _RESTAFFING):
+                    elif checked > had_workers + connection.patience_for_workers(
+                        self.client, _PATIENCE_FACTOR
+                    ):
                         raise ClusterError(_LOST)
                 yield batch
         finally:
@@ -183,7 +185,7 @@ class Cluster(Executor):
 
     def require(self, location: Location) -> None:
         with self._contact() as client:
-            connection.check_sight(client, location)
+            connection.check_visible(client, location)
 
     def close(self) -> None:
         if self._is_inherited:  # the parent is still using it

@@ -15,13 +15,12 @@ from typing import TYPE_CHECKING, Self
 from distkernels import __version__
 from distkernels.errors import ClusterError, InputError
 from distkernels.locations import Location
+from distkernels.progress import log
 from distkernels.runtime.tls import has_certificate
 from distkernels.store.markers import MARKER
 
 if TYPE_CHECKING:
     import distributed
-
-log = logging.getLogger("distkernels")
 
 _LOOPBACK = re.compile(r"tcp://(127\.[0-9.]+|localhost|\[::1\]):[0-9]+")
 _SCALING = 60
@@ -65,9 +64,8 @@ def quiet_dask() -> Iterator[None]:
     """Hold back dask's own log. A fault that matters to the job becomes a `ClusterError`."""
     import distributed  # noqa: F401  (importing it sets the levels)
 
-    loggers = map(
-        logging.getLogger, ("distributed", "distributed.client", "distributed.gc", "tornado.application")
-    )
+    names = "distributed", "distributed.client", "distributed.gc", "tornado.application"
+    loggers = map(logging.getLogger, names)
     levels = {logger: logger.level for logger in loggers if logger.level < logging.CRITICAL}
     for logger in levels:
         logger.setLevel(logging.CRITICAL)
@@ -149,7 +147,7 @@ def check_versions(client: "distributed.Client") -> None:
             )
 
 
-def check_sight(client: "distributed.Client", location: Location) -> None:
+def check_visible(client: "distributed.Client", location: Location) -> None:
     """Fail unless every worker finds at `location` what this process does."""
     here = _identify(location)
     for worker, there in client.run(_identify_aside, location, on_error="return").items():

@@ -172,9 +172,8 @@ def host_memory() -> float:
 def slot_memory(dask_worker: Any) -> float:
     """One thread's share of the memory that a worker can use before dask pauses it."""
     memory = dask_worker.memory_manager
-    return (
-        (memory.memory_limit or math.inf) * (memory.memory_pause_fraction or 1) / dask_worker.state.nthreads
-    )
+    usable = (memory.memory_limit or math.inf) * (memory.memory_pause_fraction or 1)
+    return usable / dask_worker.state.nthreads
 
 
 @lru_cache(maxsize=1)

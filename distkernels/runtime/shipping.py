@@ -19,7 +19,7 @@ _REGISTRIES: Sequence[Any] = (KERNELS, FEATURES)
 
 
 def pack(function: Callable[..., Any]) -> bytes:
-    """A class that cannot make the journey is left behind; only a job that uses it fails, with its name."""
+    """A registered class that cannot be pickled is left out, so only a job that uses it fails."""
     classes = []
     for number, registry in enumerate(_REGISTRIES):
         for name, cls in registry.registered.items():

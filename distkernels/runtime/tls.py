@@ -33,9 +33,8 @@ def client_security(address: str, tls: "PathLike | distributed.Security | None")
                 f"The scheduler {address} asks for a certificate; give the folder of yours with --tls or {VARIABLE}."
             )
         return security
-    ca, cert, key = files = [
-        Path(Location.of(tls).url, name) for name in ("ca.pem", "client.pem", "client.key")
-    ]
+    folder = Path(Location.of(tls).url)
+    ca, cert, key = files = [folder / name for name in ("ca.pem", "client.pem", "client.key")]
     for file in files:
         if not os.access(file, os.R_OK):
             raise InputError(f"Cannot read {file}; give a folder that `distkernels certificates` has made.")

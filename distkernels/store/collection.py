@@ -1,6 +1,6 @@
 """Deleting what the kept generations do not need, while other jobs run.
 
-Only files that were listed, and whose whole path is that of a bundle's file, are ever deleted.
+Only files that were listed, and whose whole path is that of a group's file, are ever deleted.
 """
 
 from dataclasses import dataclass
@@ -45,9 +45,8 @@ def collect(versions: VersionedStore, keep: int) -> Collected:
             if group.base < oldest and group not in needed
         }
         manifests = {each.manifest for each in available}
-        for group in sorted(
-            garbage, key=lambda each: each not in manifests
-        ):  # no half generation is on offer
+        # Manifests go first, so that no generation is available with parts missing.
+        for group in sorted(garbage, key=lambda each: each not in manifests):
             leases.require(own.lease)
             groups.delete(group, garbage[group])
     return Collected(kept, spared, sum(sum(files.values()) for files in garbage.values()), was_full)

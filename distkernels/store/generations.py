@@ -1,4 +1,4 @@
-"""A store or an index as a series of generations, each published by writing one new file."""
+"""The generations of a store or an index. Each is published by writing one new file, its *ref*."""
 
 import json
 import re
@@ -52,7 +52,7 @@ class VersionedStore:
         return self.location / "objects"
 
     def numbers(self) -> list[int]:
-        """Of every generation ever published, in order."""
+        """The number of every generation ever published, in order."""
         copied = self._copy_of_newest()
         return sorted({*self._numbers_of_refs(), *([copied["generation"]] if copied else [])})
 
@@ -62,9 +62,8 @@ class VersionedStore:
         ref = self._copy_of_newest() if data is None else markers.unseal(data, where)
         if not ref or ref.get("generation", number) != number:
             raise IntegrityError(f"{where} is missing; restore it from a backup.")
-        return Generation(
-            number, ref["origin"], StoredGroup(self.objects, ref["manifest"]), ref["command"], ref["created"]
-        )
+        manifest = StoredGroup(self.objects, ref["manifest"])
+        return Generation(number, ref["origin"], manifest, ref["command"], ref["created"])
 
     def newest(self) -> Generation | None:
         numbers = self.numbers()
@@ -119,7 +118,7 @@ class VersionedStore:
 
     @contextmanager
     def lease(self, oldest: int | None = None, *, collecting: bool = False) -> Iterator[GroupWriter]:
-        """Keep `gc` off the generations from `oldest` on (by default the newest), and off what is written."""
+        """Protect from `gc` generation `oldest` (by default the newest), all later ones, and what is written."""
         while True:
             base = max(self.numbers(), default=0)
             with leases.hold(self.location, Terms(base if oldest is None else oldest, collecting)) as lease:
@@ -138,7 +137,7 @@ class VersionedStore:
     @classmethod
     @contextmanager
     def writing(cls, location: Location, kind: str) -> Iterator[tuple[Self, GroupWriter]]:
-        """Create or open a series, under a lease. Bad input leaves no new series behind, unless it is large."""
+        """Create or open a store or an index, under a lease. After bad input a new one is deleted, unless large."""
         versions, had_folder = cls(location, kind), location.exists()
         markers.is_vacant(location, kind)
         created = False
@@ -196,9 +195,8 @@ class VersionedStore:
         return self.location / f"refs/{number:08d}.json"
 
     def _numbers_of_refs(self) -> list[int]:
-        return [
-            int(name[:8]) for name in (self.location / "refs").names(folders=False) if _REF.fullmatch(name)
-        ]
+        names = (self.location / "refs").names(folders=False)
+        return [int(name[:8]) for name in names if _REF.fullmatch(name)]
 
     def _copy_of_newest(self) -> dict[str, Any] | None:
         """None if it is missing or damaged: the refs themselves decide then."""
@@ -207,7 +205,7 @@ class VersionedStore:
         return None
 
     def _discard(self) -> None:
-        """Delete a series that has no generation, unless a job is at work there or its files are worth keeping."""
+        """Delete everything, unless there is a generation, a running job, or enough work to be worth resuming."""
         with self.alone() as lease:
             written = groups.listed(self.objects)
             n_bytes = sum(sum(files.values()) for files in written.values())

@@ -160,9 +160,8 @@ class GramOutput:
         try:
             root = json.loads(data)
             facts, nodes = root["attributes"], root["consolidated_metadata"]["metadata"]
-            if data == arrays.group_metadata(facts, nodes) and facts.pop("checksum") == digest(
-                json.dumps([facts, nodes])
-            ):
+            is_as_written = data == arrays.group_metadata(facts, nodes)
+            if is_as_written and facts.pop("checksum") == digest(json.dumps([facts, nodes])):
                 return facts, nodes
         except (ValueError, KeyError):
             pass

@@ -1,6 +1,6 @@
-"""Bundles: the immutable Zarr groups of which stores and indexes are made.
+"""The immutable Zarr groups of which stores and indexes are made.
 
-A bundle holds a *state*: nested dicts and lists of JSON scalars, arrays, and references to other bundles.
+A group holds a *state*: nested dicts and lists of JSON scalars, arrays, and references to other groups.
 Its folder is ``<base>/<key>-<checksum>``. The key says what it was made from, so a job can skip what exists.
 The checksum is that of its ``zarr.json``, which is written last and covers every chunk, so two writers never
 mix their files. The base is the generation from which its job started, and tells `gc` what may be unfinished.
@@ -27,7 +27,7 @@ from distkernels.store import arrays, leases
 State = Mapping[str, Any]
 
 _FILE = re.compile(
-    rf"(?P<bundle>(?:0|[1-9][0-9]*)/[0-9a-z.]+-[0-9a-f]{{16}})/"
+    rf"(?P<group>(?:0|[1-9][0-9]*)/[0-9a-z.]+-[0-9a-f]{{16}})/"
     rf"(?:(?:[^/]+/)?(?:zarr\.json|{UNFINISHED_WRITE})|[^/]+/{arrays.CHUNK_FILE})"
 )
 
@@ -35,7 +35,7 @@ _FILE = re.compile(
 @dataclass(frozen=True)
 class StoredGroup:
     objects: Location
-    """The folder of all bundles of one store or index."""
+    """The folder of all groups of one store or index."""
     name: str
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -67,7 +67,7 @@ class StoredGroup:
 
     @property
     def references(self) -> list["StoredGroup"]:
-        """The bundles that the state refers to."""
+        """The groups that the state refers to."""
         return [StoredGroup(self.objects, name) for name in self._root["attributes"]["references"]]
 
     def __getitem__(self, part: str | tuple[str, ...]) -> Any:
@@ -102,12 +102,12 @@ class StoredGroup:
                 yield from arrays.faults(self.folder / name, metadata)
 
     def deep_faults(self) -> Iterator[str]:
-        """Its own `faults`, or if it has none, those of the bundles that it refers to."""
+        """Its own `faults`, or if it has none, those of the groups that it refers to."""
         own = list(self.faults())
         yield from own or (fault for each in self.references for fault in each.faults())
 
     def copy_to(self, other: "StoredGroup") -> None:
-        """Write this bundle's files in the folder of `other`."""
+        """Write this group's files in the folder of `other`."""
         for path in sorted(self.folder.files(), key=lambda path: path == "zarr.json"):
             (other.folder / path).write((self.folder / path).read() or b"")
 
@@ -129,7 +129,7 @@ class StoredGroup:
 
 @dataclass(frozen=True)
 class GroupWriter:
-    """Where the tasks of one job write bundles."""
+    """Where the tasks of one job write groups."""
 
     objects: Location
     base: int
@@ -145,11 +145,8 @@ class GroupWriter:
         def flatten(node: Any, path: str) -> Any:
             match node:
                 case np.ndarray() if _is_short(node):
-                    return (
-                        node.tolist()
-                        if node.dtype.kind == "T"
-                        else {"$list": node.tolist(), "type": node.dtype.name}
-                    )
+                    items = node.tolist()
+                    return items if node.dtype.kind == "T" else {"$list": items, "type": node.dtype.name}
                 case np.ndarray():
                     described, files = arrays.encode(node)
                     metadata[path] = arrays.pinned(described, files)
@@ -168,15 +165,11 @@ class GroupWriter:
                     return node.item()
             return node
 
-        attributes = {
-            "state": flatten(state, ""),
-            "references": sorted(references),
-        }
+        attributes = {"state": flatten(state, ""), "references": sorted(references)}
         root = arrays.group_metadata(attributes, metadata)
         group = StoredGroup(self.objects, f"{self.base}/{key}-{_checksum(root)}")
-        group.folder.write_many(
-            chunks | {f"{k}/zarr.json": json.dumps(v).encode() for k, v in metadata.items()}
-        )
+        nodes = {f"{path}/zarr.json": json.dumps(node).encode() for path, node in metadata.items()}
+        group.folder.write_many(chunks | nodes)
         (group.folder / "zarr.json").write(root)
         return group
 
@@ -185,29 +178,29 @@ class GroupWriter:
         return self.put("block", {"values": values})
 
     def finished(self) -> dict[str, StoredGroup]:
-        """By key, the whole and undamaged bundles that jobs from this base have left."""
+        """By key, the whole and undamaged groups that jobs from this base have left."""
         left = [each for each, files in listed(self.objects, self.base).items() if "zarr.json" in files]
         return {each.key: each for each in set(left) - damaged(left)}
 
 
 def listed(objects: Location, base: int | None = None) -> dict[StoredGroup, dict[str, int]]:
-    """The sizes of the files of each bundle, finished or not. Files that a bundle cannot have are left out."""
+    """The sizes of the files of each group, finished or not. Files that a group cannot have are left out."""
     prefix, folder = ("", objects) if base is None else (f"{base}/", objects / str(base))
     found: dict[str, dict[str, int]] = defaultdict(dict)
     for path, n_bytes in folder.files().items():
         if match := _FILE.fullmatch(prefix + path):
-            found[match["bundle"]][match[0][match.end("bundle") + 1 :]] = n_bytes
+            found[match["group"]][match[0][match.end("group") + 1 :]] = n_bytes
     return {StoredGroup(objects, name): files for name, files in found.items()}
 
 
 def delete(group: StoredGroup, files: Iterable[str]) -> None:
-    """Delete these files of a bundle. The one that says that it is whole goes first."""
+    """Delete these files of a group. Its ``zarr.json``, which marks it as finished, goes first."""
     (group.folder / "zarr.json").remove()
     group.objects.remove_many(f"{group.name}/{path}" for path in files)
 
 
 def damaged(groups: Iterable[StoredGroup]) -> set[StoredGroup]:
-    """Read these bundles, and return those with a missing or damaged file."""
+    """Read these groups, and return those with a missing or damaged file."""
     groups = list(groups)
     with ThreadPoolExecutor(8) as pool:
         faults = pool.map(lambda group: any(group.faults()), groups)
@@ -215,7 +208,7 @@ def damaged(groups: Iterable[StoredGroup]) -> set[StoredGroup]:
 
 
 def mend(broken: Iterable[StoredGroup], made: Iterable[StoredGroup]) -> None:
-    """Restore each broken bundle that has been made again to the byte, so that older generations are whole too."""
+    """Restore each broken group from an identical new one, so that older generations are whole again too."""
     by_content = {each.name.partition("/")[2]: each for each in made}
     for group in broken:
         if (twin := by_content.get(group.name.partition("/")[2], group)) != group:

@@ -1,4 +1,4 @@
-"""Expiring notes that a job is at work on a store, an index or a gram output.
+"""Leases: expiring files that say that a job is at work on a store, an index or a gram output.
 
 A lease is in force while ``leases/<id>.json`` exists. That file is written once, so a revoked lease cannot come
 back; its holder extends it in ``<id>.renewed``. A job always writes its own lease before it lists the others', so

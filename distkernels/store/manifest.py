@@ -32,7 +32,7 @@ class SetRecord(NamedTuple):
     label: str | None
     group: str | None
     fingerprint: str
-    """Of the source's content, by which `ingest` knows that it need not decode it again."""
+    """A digest of the source's content, by which `ingest` skips decoding a set that it has."""
     frames: FrameRange
 
 
@@ -59,12 +59,10 @@ class StoreManifest:
 
     @cached_property
     def selection(self) -> Selection:
-        homes: dict[StoredGroup, int] = {}
-        places = [
-            (homes.setdefault(frames.segment, len(homes)), frames.start, frames.size)
-            for *_, frames in self.records
-        ]
-        return Selection(self.widths, list(homes), *np.array(places, np.int64).reshape(-1, 3).T)
+        numbers: dict[StoredGroup, int] = {}
+        ranges = (record.frames for record in self.records)
+        places = [(numbers.setdefault(each.segment, len(numbers)), each.start, each.size) for each in ranges]
+        return Selection(self.widths, list(numbers), *np.array(places, np.int64).reshape(-1, 3).T)
 
     def moved_out_of(self, segments: Collection[StoredGroup], writer: GroupWriter) -> Self:
         """The same sets, with the frames that lie in `segments` copied into new, full ones."""
@@ -74,9 +72,8 @@ class StoreManifest:
         for run in runs(sets.sizes * 4 * sum(self.widths.values()), SEGMENT_BYTES):
             features = {feature: sets.take(run).load(feature) for feature in self.widths}
             moved |= read_segment(write_segment(writer, digest(*prints[run]), features, prints[run]))[1]
-        return replace(
-            self, records=[r._replace(frames=moved.get(r.fingerprint, r.frames)) for r in self.records]
-        )
+        records = [r._replace(frames=moved.get(r.fingerprint, r.frames)) for r in self.records]
+        return replace(self, records=records)
 
     def write(self, writer: GroupWriter) -> StoredGroup:
         selection = self.selection
@@ -86,7 +83,7 @@ class StoreManifest:
             "roster": self.table.state(),
             "fingerprints": text_array([record.fingerprint for record in self.records]),
             "segments": selection.segments,
-            "places": np.stack([selection.homes, selection.starts, selection.sizes], axis=1),
+            "places": np.stack([selection.segment_of, selection.starts, selection.sizes], axis=1),
             "barred": text_array(sorted(self.tombstones)),
             "readings": self.readings,
         }
@@ -101,8 +98,8 @@ class StoreManifest:
         state = stored.state()
         table, segments = SetTable.from_state(state["roster"]).composed(), state["segments"]
         frames = (
-            FrameRange(segments[home], start, size, content)
-            for (home, start, size), content in zip(state["places"].tolist(), table.digests, strict=True)
+            FrameRange(segments[i], start, size, content)
+            for (i, start, size), content in zip(state["places"].tolist(), table.digests, strict=True)
         )
         records = list(map(SetRecord, table.names, table.labels, table.groups, state["fingerprints"], frames))
         features = FeatureSet.from_state(state["features"])
@@ -116,7 +113,7 @@ def tombstone(name: str) -> str:
 
 
 def tombstones_of(name: str, spelling: str | None = None) -> set[str]:
-    """Those under which a set may have been removed. Format 1 kept names as their source spelled them."""
+    """The tombstones under which a set may have been removed. Format 1 kept names as their source spelled them."""
     return set(map(tombstone, {name, spelling or name, unicodedata.normalize("NFD", name)}))
 
 

@@ -1,4 +1,4 @@
-"""Sets by address, so that whoever computes on them reads just their frames."""
+"""Lists of sets by the place of their frames, so that a task reads only those that it needs."""
 
 import uuid
 from collections.abc import Mapping, Sequence
@@ -33,11 +33,11 @@ class _MemorySegment:
 
 @dataclass(frozen=True, eq=False)
 class Selection:
-    """g sets: set i is `sizes[i]` frames of ``segments[homes[i]]``, from `starts[i]` on."""
+    """g sets: set i is `sizes[i]` frames of ``segments[segment_of[i]]``, from `starts[i]` on."""
 
     widths: Mapping[str, int]
     segments: Sequence[Segment]
-    homes: Indices
+    segment_of: Indices
     starts: Indices
     sizes: Indices
 
@@ -60,25 +60,25 @@ class Selection:
         return type(self)(
             self.widths,
             [*self.segments, *other.segments],
-            np.concatenate([self.homes, other.homes + len(self.segments)]),
+            np.concatenate([self.segment_of, other.segment_of + len(self.segments)]),
             np.concatenate([self.starts, other.starts]),
             np.concatenate([self.sizes, other.sizes]),
         )
 
     def take(self, chosen: Chosen | slice) -> Self:
         parts = SetParts.of(np.arange(*chosen.indices(len(self))) if isinstance(chosen, slice) else chosen)
-        used, homes = np.unique(self.homes[parts.positions], return_inverse=True)
+        used, segment_of = np.unique(self.segment_of[parts.positions], return_inverse=True)
         firsts, sizes = parts.frames(self.sizes)
         segments = [self.segments[i] for i in used]
-        return type(self)(self.widths, segments, homes, self.starts[parts.positions] + firsts, sizes)
+        return type(self)(self.widths, segments, segment_of, self.starts[parts.positions] + firsts, sizes)
 
     def load(self, feature: str) -> Sets:
         offsets = offsets_of(self.sizes)
         if len(self.segments) == 1:
             return Sets(self.segments[0].rows(feature, expand_ranges(self.starts, self.sizes)), offsets)
         frames = np.empty((offsets[-1], self.widths[feature]), np.float32)
-        for home, segment in enumerate(self.segments):
-            here = self.homes == home
+        for i, segment in enumerate(self.segments):
+            here = self.segment_of == i
             places = as_slice(expand_ranges(offsets[:-1][here], self.sizes[here]))
             frames[places] = segment.rows(feature, expand_ranges(self.starts[here], self.sizes[here]))
         return Sets(frames, offsets)
@@ -86,15 +86,12 @@ class Selection:
     @cached_property
     def address(self) -> str:
         """A digest of where the frames lie."""
-        return digest(*(segment.name for segment in self.segments), self.homes, self.starts, self.sizes)
+        return digest(*(segment.name for segment in self.segments), self.segment_of, self.starts, self.sizes)
 
 
 def frame_digests(features: Mapping[str, Sets]) -> list[str]:
     """For each set, the digest of its frames under all features."""
     each = list(zip(*features.values(), strict=True))
     n_bytes = sum(4 * sets.width * sets.sizes for sets in features.values())
-    return [
-        one
-        for part in map_runs(lambda run: [digest(*frames) for frames in each[run]], n_bytes)
-        for one in part
-    ]
+    parts = map_runs(lambda run: [digest(*frames) for frames in each[run]], n_bytes)
+    return [one for part in parts for one in part]

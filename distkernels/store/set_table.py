@@ -1,4 +1,4 @@
-"""Who is who among g sets."""
+"""The name, label, group and digest of each of g sets."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -34,13 +34,11 @@ class SetTable:
         return sorted({self.typed(label) for label in self.labels if label is not None})
 
     def take(self, positions: Indices) -> Self:
-        names, labels, groups, digests = (
-            [column[i] for i in positions] for column in (self.names, self.labels, self.groups, self.digests)
-        )
-        return type(self)(names, labels, groups, digests, self.integer_labels)  # type: ignore[arg-type]
+        columns = {name: getattr(self, name) for name in ("names", "labels", "groups", "digests")}
+        return replace(self, **{name: [each[i] for i in positions] for name, each in columns.items()})  # type: ignore[arg-type]
 
     def composed(self) -> Self:
-        """With its text in NFC, as format 1 did not keep it. Of two names that would be one, one stays as it is."""
+        """A copy with its text in NFC, which format 1 did not ensure. A name is kept as it is if NFC would collide."""
         names, taken = list(self.names), set(self.names)
         for i, name in enumerate(names):
             if nfc(name) not in taken:

@@ -1,13 +1,13 @@
 """A raw kernel matrix in an index: immutable tiles, whose rows and columns go by the sets' digests.
 
-Sets are arranged in strips, and there is a tile for each row strip and column strip. When the gallery changes,
-most strips stay as they are, and so do their tiles.
+Each axis is cut into *strips*, which are lists of sets, and a tile holds one row strip by one column strip. When
+the gallery changes, most strips stay as they are, and so do their tiles.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -40,9 +40,8 @@ class TileAxis:
     def among(self, digests: Sequence[str]) -> "TileAxis":
         """This axis, with every other set marked as gone."""
         wanted = set(digests)
-        return TileAxis(
-            tuple(tuple(each if each in wanted else GONE for each in strip) for strip in self.strips)
-        )
+        strips = (tuple(each if each in wanted else GONE for each in strip) for strip in self.strips)
+        return TileAxis(tuple(strips))
 
     def arranged(self, digests: Sequence[str], side: int, *, scrub: bool) -> "TileAxis":
         """An axis for just these sets, in strips of `side`, which keeps those of this one that are nearly full.
@@ -63,25 +62,24 @@ class TileAxis:
 
     @classmethod
     def from_state(cls, state: State) -> Self:
-        edges = state["edges"]
-        return cls(tuple(tuple(state["digests"][edges[i] : edges[i + 1]]) for i in range(len(edges) - 1)))
+        return cls(tuple(tuple(state["digests"][start:stop]) for start, stop in pairwise(state["edges"])))
 
 
 class StoredTile(NamedTuple):
-    """A stored tile. The two halves of a symmetric matrix share theirs."""
+    """The two triangles of a symmetric matrix share their groups."""
 
     group: StoredGroup
     transposed: bool = False
 
     def rows(self, rows: Indices) -> Values:
-        return (
-            np.asarray(self.group).T[as_slice(rows)] if self.transposed else self.group.rows("values", rows)
-        )
+        if self.transposed:
+            return np.asarray(self.group).T[as_slice(rows)]
+        return self.group.rows("values", rows)
 
 
 @dataclass(frozen=True)
 class MatrixView:
-    """Chosen rows and columns of a mosaic, read when they are asked for."""
+    """Chosen rows and columns of a `TiledMatrix`, read when they are asked for."""
 
     tiles: Sequence[Sequence[StoredTile]]
     row_edges: Indices
@@ -125,19 +123,12 @@ class TiledMatrix:
         return MatrixView(self.tiles, self.rows.edges, self.columns.edges, rows, columns)
 
     def state(self) -> State:
-        axes = {
-            "rows": self.rows.state(),
-            "columns": None if self.columns == self.rows else self.columns.state(),
-        }
-        return {"kernel_key": self.kernel_key, "pieces": self.tiles} | axes
+        rows, columns = self.rows.state(), None if self.columns == self.rows else self.columns.state()
+        return {"kernel_key": self.kernel_key, "pieces": self.tiles, "rows": rows, "columns": columns}
 
     @classmethod
     def from_state(cls, state: State) -> Self:
         rows = TileAxis.from_state(state["rows"])
         columns = TileAxis.from_state(state["columns"]) if state["columns"] else rows
-        return cls(
-            state["kernel_key"],
-            rows,
-            columns,
-            [[StoredTile(*tile) for tile in row] for row in state["pieces"]],
-        )
+        tiles = [[StoredTile(*tile) for tile in row] for row in state["pieces"]]
+        return cls(state["kernel_key"], rows, columns, tiles)

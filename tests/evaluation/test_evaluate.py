@@ -7,8 +7,7 @@ from scipy import linalg
 from scipy.spatial.distance import cdist
 
 from distkernels.errors import InputError
-from distkernels.evaluation import plan as evaluate_plan
-from distkernels.evaluation import runner as evaluate_split
+from distkernels.evaluation import plan as evaluate_plan, runner as evaluate_split
 from distkernels.evaluation.command import evaluate
 from distkernels.evaluation.named_methods import ALL
 from distkernels.kernels.match import Dmk

@@ -101,13 +101,13 @@ def test_ctrl_c_in_a_finaliser_is_not_swallowed():
 import signal, time
 from distkernels.cli.stopping import stoppable
 
-class Doomed:
+class SignalsWhenFreed:
     def __del__(self):
         signal.raise_signal(signal.SIGTERM)
 
 with stoppable():
     try:
-        Doomed()
+        SignalsWhenFreed()
         time.sleep(60)
     finally:
         print("tidied")

@@ -5,8 +5,7 @@ import ctypes.util
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from distkernels.features.hog import hog
 from distkernels.features.lbp import lbp

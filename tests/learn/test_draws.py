@@ -1,8 +1,7 @@
 from types import SimpleNamespace
 
 import numpy as np
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from distkernels.learn.draws import learning_sample, unlabelled_sample
 from distkernels.learn.options import FitOptions

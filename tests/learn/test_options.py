@@ -29,6 +29,6 @@ def test_options_survive_json():
         ({"settings": {"svm.c": "much"}}, "must be a number"),
     ],
 )
-def test_a_bad_recipe_is_refused(options, message):
+def test_a_bad_option_is_refused(options, message):
     with pytest.raises(InputError, match=message):
         FitOptions(**options)

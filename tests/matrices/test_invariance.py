@@ -6,8 +6,7 @@ from unittest.mock import patch
 import numpy as np
 import pytest
 import zarr
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 import distkernels as dk
 from distkernels.matrices import plan

@@ -6,8 +6,7 @@ from unittest.mock import patch
 from uuid import uuid4
 
 import numpy as np
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 import distkernels as dk
 from distkernels.learn.source import FeatureKernel

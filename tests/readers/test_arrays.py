@@ -151,5 +151,5 @@ def test_a_large_npy_file_is_mapped(tmp_path, monkeypatch):
 
 
 def test_a_missing_label_from_pandas_is_no_label():
-    labels = pytest.importorskip("pandas").VersionedStore(["a", None], dtype="string")
+    labels = pytest.importorskip("pandas").Series(["a", None], dtype="string")
     assert [entry.label for entry in scan(SETS[:2], labels=labels).entries] == ["a", None]

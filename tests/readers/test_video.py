@@ -6,7 +6,7 @@ import pytest
 from distkernels.errors import InputError
 from distkernels.features import FeatureSet
 from distkernels.readers import ReadOptions, extract, fingerprints, scan
-from distkernels.readers.entries import Reading
+from distkernels.readers.entries import ReadContext
 from tests.readers.sources import assert_sets_equal, picture, pixels, read, write_video
 
 av = pytest.importorskip("av")
@@ -68,7 +68,7 @@ def test_each_picture_is_let_go_before_long(tmp_path):
     seen, alive = [], []
 
     def watched():
-        for image in entry.frames.pictures(entry.name, Reading()):
+        for image in entry.frames.pictures(entry.name, ReadContext()):
             seen.append(weakref.ref(image))
             alive.append(sum(reference() is not None for reference in seen))
             yield image

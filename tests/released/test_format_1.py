@@ -21,14 +21,14 @@ def newest(generations):
 
 
 def assert_holds(store, expected):
-    catalog = StoreManifest.load(VersionedStore.open(Location.of(store), "store").head().manifest)
+    manifest = StoreManifest.load(VersionedStore.open(Location.of(store), "store").head().manifest)
     sets = expected["sets"]
-    assert catalog.widths == expected["features"]
+    assert manifest.widths == expected["features"]
     for key, found in (("name", "names"), ("label", "labels"), ("group", "groups")):
-        assert composed(getattr(catalog.table, found)) == composed(each[key] for each in sets)
-    assert catalog.selection.sizes.tolist() == [each["frames"] for each in sets]
-    for feature in catalog.widths:
-        sums = [frames.sum(dtype=float) for frames in catalog.selection.load(feature)]
+        assert composed(getattr(manifest.table, found)) == composed(each[key] for each in sets)
+    assert manifest.selection.sizes.tolist() == [each["frames"] for each in sets]
+    for feature in manifest.widths:
+        sums = [frames.sum(dtype=float) for frames in manifest.selection.load(feature)]
         assert sums == pytest.approx([each["sums"][feature] for each in sets], rel=1e-12)
 
 
@@ -102,12 +102,13 @@ def test_pictures_get_the_features_that_the_release_gave_them(client, folder):
     client.remove(folder / "pictures", "Kim/clip2")
     options = {"every": 2, "exclude": ["*/draft", "Jos*"]}
     assert client.ingest(folder / "photos", folder / "pictures", readmit=True, **options).decoded == 1
-    catalog = StoreManifest.load(
+    manifest = StoreManifest.load(
         VersionedStore.open(Location.of(folder / "pictures"), "store").head().manifest
     )
     [expected] = [each for each in newest(STORES["pictures"])["sets"] if each["name"] == "Kim/clip2"]
     sums = {
-        feature: catalog.selection.load(feature)[len(catalog.table) - 1].sum() for feature in catalog.widths
+        feature: manifest.selection.load(feature)[len(manifest.table) - 1].sum()
+        for feature in manifest.widths
     }
     assert sums == pytest.approx(expected["sums"], rel=1e-4)
 

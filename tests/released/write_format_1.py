@@ -13,12 +13,12 @@ from pathlib import Path
 
 import fsspec
 import numpy as np
+from distkernels.store.catalog import Catalog
 from PIL import Image
 
 import distkernels as dk
 from distkernels.learn import klda
 from distkernels.locations import Location
-from distkernels.store.catalog import Catalog
 from distkernels.store.generations import Series
 
 ROOT = "memory://released"

@@ -11,7 +11,7 @@ from distkernels.locations import Location
 from distkernels.read_options import ReadOptions
 from distkernels.readers.arrays import text_of
 from distkernels.readers.entries import Entry, InMemory, Listing, Skips
-from distkernels.readers.matlab.layouts import Texts, Unsettled, frames_first, holds_frames, split
+from distkernels.readers.matlab.layouts import LayoutError, Texts, frames_first, holds_frames, split
 from distkernels.readers.matlab.variables import Variables, describe, load
 from distkernels.readers.patterns import compile_pattern
 
@@ -22,19 +22,16 @@ def scan_matlab(file: Location, options: ReadOptions) -> Listing:
     """The chosen variables are loaded whole."""
     globs = [glob.strip() for item in options.variable for glob in item.split(",")]
     tops = [name.partition(".")[0] for name in (*globs, options.label_variable, options.set_variable) if name]
-    variables = load(
-        file,
-        lambda name: (
-            not globs or bool(_LABEL_WORD.search(name)) or any(fnmatchcase(name, top) for top in tops)
-        ),
-    )
+
+    def is_wanted(name: str) -> bool:
+        return not globs or bool(_LABEL_WORD.search(name)) or any(fnmatchcase(name, top) for top in tops)
+
+    variables = load(file, is_wanted)
     try:
         return _listing(variables, globs, options)
-    except Unsettled as problem:
-        held = [
-            f"{name} ({describe(value)})"
-            for name, value in (load(file, bool) if globs else variables).items()
-        ]
+    except LayoutError as problem:
+        everything = load(file, bool) if globs else variables
+        held = [f"{name} ({describe(value)})" for name, value in everything.items()]
         more = f" and {len(held) - 12} more" if len(held) > 12 else ""
         raise InputError(f"{file} holds {', '.join(held[:12]) or 'nothing'}{more}: {problem}.") from None
 
@@ -46,42 +43,39 @@ def _listing(variables: Variables, globs: list[str], options: ReadOptions) -> Li
     if not (label_variable or pattern or options.sets_per_label) and len(chosen) == 1:
         label_variable = _usual_labels(variables, chosen[0])
     if len(chosen) > 1 and (label_variable or options.set_variable):
-        raise Unsettled("--label-variable and --set-variable go with one --variable; ingest each in turn")
+        raise LayoutError("--label-variable and --set-variable go with one --variable; ingest each in turn")
     labels, names = _texts(variables, label_variable), _texts(variables, options.set_variable)
 
-    pieces = []
+    sets = []
     for variable in chosen:
         found = split(variable, variables[variable], labels, names, options)
         if pattern and (match := pattern.fullmatch(variable)):
-            found = [replace(piece, label=match["label"]) for piece in found]
-        pieces += found
+            found = [replace(each, label=match["label"]) for each in found]
+        sets += found
     skipped = Skips()
-    skipped.add("empty cells", (piece.place for piece in pieces if not piece.values.size))
-    skipped.add(
-        "unused variables",
-        (name for name in variables if name not in (*chosen, label_variable, options.set_variable)),
-    )
-    pieces = [piece for piece in pieces if piece.values.size]
-    if not pieces:
-        raise Unsettled("every set is empty; choose another --variable")
-    pieces = frames_first(pieces, options)
+    skipped.add("empty cells", (each.place for each in sets if not each.values.size))
+    used = *chosen, label_variable, options.set_variable
+    skipped.add("unused variables", (name for name in variables if name not in used))
+    sets = [each for each in sets if each.values.size]
+    if not sets:
+        raise LayoutError("every set is empty; choose another --variable")
+    sets = frames_first(sets, options)
 
-    entries = [Entry(piece.name or piece.place, InMemory(piece.values), piece.label) for piece in pieces]
-    first = pieces[0].values
+    entries = [Entry(each.name or each.place, InMemory(each.values), each.label) for each in sets]
+    first = sets[0].values
     description = (
         f"MATLAB: frames of {'×'.join(map(str, first.shape[1:]))} values from "
         f"{', '.join(chosen) if len(chosen) < 4 else f'{len(chosen)} variables'}"
         + (f", labels from {label_variable}" if label_variable else "")
     )
-    return Listing(
-        entries, description, first.ndim > 2, skipped, named=names is not None and None not in names
-    )
+    named = names is not None and None not in names
+    return Listing(entries, description, first.ndim > 2, skipped, named=named)
 
 
 def _choose(variables: Variables, globs: list[str], pattern: re.Pattern[str] | None) -> list[str]:
     for glob in globs:
         if not any(fnmatchcase(name, glob) for name in variables):
-            raise Unsettled(f"none is called '{glob}'; mend --variable")
+            raise LayoutError(f"none is called '{glob}'; mend --variable")
     if globs:
         chosen = [name for name in variables if any(fnmatchcase(name, glob) for glob in globs)]
     else:
@@ -89,9 +83,9 @@ def _choose(variables: Variables, globs: list[str], pattern: re.Pattern[str] | N
     if pattern:
         chosen = list(filter(pattern.fullmatch, chosen))
         if not chosen:
-            raise Unsettled("no variable with frames matches --label-from-name; mend it")
+            raise LayoutError("no variable with frames matches --label-from-name; mend it")
     if not chosen or (len(chosen) > 1 and not globs and not pattern):
-        raise Unsettled("say which holds the frames with --variable")
+        raise LayoutError("say which holds the frames with --variable")
     return chosen
 
 
@@ -102,16 +96,11 @@ def _usual_labels(variables: Variables, chosen: str) -> str | None:
     for name, value in variables.items():
         words = re.findall(r"[a-z0-9]+", _LABEL_WORD.sub(" ", name).lower())
         belongs = all(word in chosen.lower() for word in words) and (alone or bool(words))
-        if (
-            _LABEL_WORD.search(name)
-            and belongs
-            and name != chosen
-            and value.size > 1
-            and not holds_frames(value)
-        ):
+        could_be_labels = name != chosen and value.size > 1 and not holds_frames(value)
+        if _LABEL_WORD.search(name) and belongs and could_be_labels:
             found.append(name)
     if len(found) > 1:
-        raise Unsettled(f"both {found[0]} and {found[1]} could be the labels; choose with --label-variable")
+        raise LayoutError(f"both {found[0]} and {found[1]} could be the labels; choose with --label-variable")
     return found[0] if found else None
 
 
@@ -119,8 +108,8 @@ def _texts(variables: Variables, name: str | None) -> Texts | None:
     if name is None:
         return None
     if name not in variables:
-        raise Unsettled(f"none is called '{name}'; mend --label-variable or --set-variable")
+        raise LayoutError(f"none is called '{name}'; mend --label-variable or --set-variable")
     items = variables[name].ravel(order="F")
     if not items.size or any(isinstance(item, np.ndarray) and item.size > 1 for item in items):
-        raise Unsettled(f"'{name}' must hold one number or text for each set or frame; choose another")
+        raise LayoutError(f"'{name}' must hold one number or text for each set or frame; choose another")
     return [text_of(next(item.flat, None) if isinstance(item, np.ndarray) else item) for item in items]

@@ -90,9 +90,8 @@ def _load_hdf5(
     def read(node: Any) -> Any:
         if isinstance(node, h5py.Group):
             return _OTHER
-        marks = (
-            dict(node.attrs) if node.dtype.kind == "u" else {}
-        )  # only those stand for anything but numbers
+        # Only unsigned integers can stand for something other than numbers.
+        marks = dict(node.attrs) if node.dtype.kind == "u" else {}
         kind = marks.get("MATLAB_class")
         if "MATLAB_object_decode" in marks:
             return _OTHER
@@ -109,9 +108,8 @@ def _load_hdf5(
 
     def members(group: Any, prefix: str) -> Iterator[tuple[str, NDArray[Any]]]:
         for name in group:
-            if (prefix or (wanted(name) and name[0] != "#")) and type(
-                group.get(name, getlink=True)
-            ) is h5py.HardLink:
+            is_wanted = prefix or (wanted(name) and name[0] != "#")
+            if is_wanted and type(group.get(name, getlink=True)) is h5py.HardLink:
                 if group[name].attrs.get("MATLAB_class") == b"struct" and isinstance(group[name], h5py.Group):
                     yield from members(group[name], f"{prefix}{name}.")
                 else:

@@ -23,7 +23,6 @@ def block_of(columns: Sequence[Any]) -> NDArray[Any]:
     import pyarrow
 
     floats = [
-        column if column.type == pyarrow.float32() else column.cast("float64", safe=False)
-        for column in columns
+        each if each.type == pyarrow.float32() else each.cast("float64", safe=False) for each in columns
     ]
     return np.asarray(pyarrow.record_batch(floats, names=[""] * len(floats)).to_tensor(null_to_nan=True))

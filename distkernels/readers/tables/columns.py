@@ -53,7 +53,7 @@ def choose_columns(
 
 
 def _matching(table: Table, globs: Sequence[str], option: str) -> list[int]:
-    """The columns that any of the names, globs or comma-separated lists of them picks."""
+    """The columns that any of the names, globs or comma-separated lists of them selects."""
     found = []
     for item in globs:
         for glob in [item] if table.find(item) is not None else item.split(","):

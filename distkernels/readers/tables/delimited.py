@@ -128,12 +128,14 @@ class Delimited(Table):
             if is_list:
                 yield self._lists(list(self._rows(before, text)), texts, values[0])
             elif not values:
-                yield self._careful(self._rows(before, text), texts, values, ".")
+                yield self._row_by_row(self._rows(before, text), texts, values, ".")
             else:
                 mark = self._mark_for(before, text, values)
                 is_long = before > self.header_line or len(text) >= QUICK_CHARACTERS
-                quick = self._quick(text, texts, values, mark) if is_long and find_spec("pyarrow") else None
-                yield quick or self._careful(self._rows(before, text, full=True), texts, values, mark)
+                quick = (
+                    self._with_arrow(text, texts, values, mark) if is_long and find_spec("pyarrow") else None
+                )
+                yield quick or self._row_by_row(self._rows(before, text, full=True), texts, values, mark)
 
     def _mark_for(self, before: int, text: str, values: Sequence[int]) -> str:
         """The decimal mark, which the first number that has only one reading settles for the file."""
@@ -141,7 +143,7 @@ class Delimited(Table):
             self.mark = numbers.mark_in(cells[i] for _, cells in self._rows(before, text) for i in values)
         return self.mark or ("" if self.delimiter == ";" else ".")
 
-    def _quick(self, text: str, texts: Sequence[int], values: Sequence[int], mark: str) -> Chunk | None:
+    def _with_arrow(self, text: str, texts: Sequence[int], values: Sequence[int], mark: str) -> Chunk | None:
         if (not mark and "." in text) or mark == self.delimiter:
             return None
         quoted = '"' in text
@@ -172,7 +174,9 @@ class Delimited(Table):
                 return Chunk(found, block_of([batch[f"{i}"] for i in values]))
         return None
 
-    def _careful(self, rows: Iterable[Row], texts: Sequence[int], values: Sequence[int], mark: str) -> Chunk:
+    def _row_by_row(
+        self, rows: Iterable[Row], texts: Sequence[int], values: Sequence[int], mark: str
+    ) -> Chunk:
         rows = list(rows)
         found, block = self._texts(rows, texts), np.empty((len(rows), len(values)))
         for out, (number, cells) in zip(block, rows, strict=True):

@@ -39,12 +39,8 @@ class Parquet(Table):
         types, own = self.arrow.types, self.types.get(self.names[column], self.arrow.string())
         is_list = types.is_list(own) or types.is_large_list(own) or types.is_fixed_size_list(own)
         item = own.value_type if is_list else own
-        if (
-            types.is_integer(item)
-            or types.is_floating(item)
-            or types.is_decimal(item)
-            or types.is_boolean(item)
-        ):
+        numeric = types.is_integer, types.is_floating, types.is_decimal, types.is_boolean
+        if any(is_kind(item) for is_kind in numeric):
             return "list" if is_list else "number"
         return "text"
 
