@@ -20,6 +20,7 @@ _UNFINISHED = ".part-"
 UNFINISHED_WRITE = re.escape(_UNFINISHED) + "[0-9a-f]{32}"
 """The pattern of the file that a killed write leaves beside its target."""
 
+_S3 = ("s3://", "s3a://")
 _CONTAINER = re.compile(r"^(?:abfss?|az|wasbs?|oci)://[\w$.-]+@")
 """Azure and Oracle write a bucket as ``container@account``, which is no credential."""
 _CREDENTIAL = re.compile(r"://[^/]*[:@].*@|://[^/]*@|^https?://.*\?|\?(.*&)?sig=")
@@ -69,7 +70,7 @@ class Location:
         if self.is_local:
             return fsspec.filesystem("file"), self.url
         options: dict[str, Any] = {"use_listings_cache": False}
-        if self.url.startswith(("s3://", "s3a://")):
+        if self.url.startswith(_S3):
             _retry_transient_errors(import_extra("s3fs.core", "s3", f"Reaching {self}"))
             options["max_concurrency"] = 1  # or else s3fs asks for a file's size before it reads it
         try:
@@ -97,6 +98,14 @@ class Location:
         """The file's content, or None if there is no such file."""
         with self.failing("read"), suppress(FileNotFoundError, NotADirectoryError):
             return self.fs.cat_file(self.path)
+        return None
+
+    def read_if_small(self, limit: int) -> bytes | None:
+        """On S3, the content of a file under `limit` bytes, for one request. Otherwise None."""
+        if self.url.startswith(_S3):
+            with suppress(OSError):  # an empty file has no range; any other fault shows when it is opened
+                data = self.fs.cat_file(self.path, start=0, end=limit)
+                return data if len(data) < limit else None
         return None
 
     def read_many(self, names: Sequence[str]) -> list[bytes | None]:
@@ -131,7 +140,7 @@ class Location:
                 return dict(_local_files(self.path, ""))
             found, prefix = self.fs.find(self.path, detail=True), f"{self.path}/".lstrip("/")
         return {
-            path.lstrip("/").removeprefix(prefix): entry["size"]
+            path.lstrip("/").removeprefix(prefix): entry["size"] or 0
             for path, entry in found.items()
             if _is_file(entry) and path.lstrip("/").startswith(prefix)
         }

@@ -44,7 +44,9 @@ def remove(store: AnyPath, names: str | Iterable[str] = (), *, label: str | int 
                     f"There is no set '{name}' in {versions.location}; {suggest(name, old.table.names)}"
                 )
         label_tombstones = set() if label is None else {label_tombstone(label)}
-        if not label_tombstones <= old.tombstones and label not in old.table.labels:
+        is_new = not label_tombstones <= old.tombstones
+        tables = (StoreManifest.load(each.manifest).table for each in reversed(versions.available()))
+        if is_new and not any(label in table.labels for table in tables):
             known = map(str, old.table.classes)
             raise InputError(
                 f"No set in {versions.location} has the label '{label}'; {suggest(str(label), known)}"
@@ -52,7 +54,7 @@ def remove(store: AnyPath, names: str | Iterable[str] = (), *, label: str | int 
         labelled = {r.name for r in old.records if label is not None and r.label == label}
         gone = labelled | {name for name in old.table.names if nfc(name) in named}
         records = [r for r in old.records if r.name not in gone]
-        if gone:
+        if gone or is_new:
             tombstones = old.tombstones.union(map(tombstone, map(nfc, gone)), label_tombstones)
             new = replace(
                 old, records=records, tombstones=tombstones, readings=_without_names(old.readings, gone)
@@ -121,6 +123,7 @@ def gc(path: AnyPath, *, keep: int = KEEP) -> Freed:
     n_bytes = collected.n_bytes
     if keep == 1 or collected.was_full:
         n_bytes += collect_unfinished(versions)
+    versions.copy_newest_ref()
     if versions.kind == "store":
         try:
             with versions.lease() as writer:

@@ -5,6 +5,7 @@ from fsspec.implementations.memory import MemoryFileSystem
 
 import distkernels as dk
 from distkernels.locations import Location
+from distkernels.readers.opening import open_file
 from tests.galleries import ingest_gallery, make_gallery
 from tests.services import s3_server
 
@@ -68,3 +69,11 @@ def test_a_file_system_that_needs_parent_folders(client, tmp_path):
     sets, labels, _ = make_gallery(first=20, per_class=1)
     assert client.classify(index, sets).labels == labels
     assert client.gc(index, keep=1).kept == client.verify(index).generations == [1]
+
+
+def test_a_small_source_on_s3_is_read_without_asking_for_its_size(monkeypatch):
+    with s3_server(monkeypatch) as s3:
+        file, methods = Location.of("s3://bucket/table.csv"), []
+        file.write(b"set,x")
+        s3.before = lambda request: methods.append(request["REQUEST_METHOD"])
+        assert (open_file(file).read(), methods) == (b"set,x", ["GET"])

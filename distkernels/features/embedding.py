@@ -36,14 +36,14 @@ class Embedding(Feature):
     @property
     def short_name(self) -> str:
         """A name that is safe in paths and settings: ``resnet-50`` for microsoft/resnet-50."""
-        name = os.path.basename(os.path.abspath(self.model)).lower()
+        name = os.path.basename(_absolute(self.model)).lower()
         return re.sub(r"[^a-z0-9-]+", "_", name).strip("_") or "model"
 
     def pinned(self) -> Self:
         """With a commit for a revision (for a folder, a digest of its files), and a size in pixels."""
         for module in ("torch", "transformers"):
             import_extra(module, "embeddings", f"The model {self.model}")
-        model = os.path.abspath(self.model) if os.path.isdir(self.model) else self.model
+        model = _absolute(self.model) if os.path.isdir(self.model) else self.model
         with _explaining(model):
             path = _preprocessor_file(model, self.revision)
             revision = _folder_digest(model) if os.path.isabs(model) else path.parent.name
@@ -131,6 +131,11 @@ def _input_size(preprocessor: dict[str, Any]) -> str:
     if isinstance(size, dict):
         size = f"{size['height']}x{size['width']}" if "height" in size else size["shortest_edge"]
     return str(size)
+
+
+def _absolute(folder: str) -> str:
+    """``link/..`` is the folder above the link's target, as the system reads it."""
+    return os.path.realpath(folder) if ".." in Path(folder).parts else os.path.abspath(folder)
 
 
 def _folder_digest(folder: str) -> str:

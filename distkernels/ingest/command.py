@@ -11,7 +11,7 @@ from distkernels.features import FeatureSet
 from distkernels.ingest.decoding import Decoder, decode, estimate_decoding, fingerprint_all
 from distkernels.ingest.sources import announce, is_path, scan_source
 from distkernels.locations import AnyPath, Location
-from distkernels.progress import log
+from distkernels.progress import count, log
 from distkernels.readers import Entry, Listing, ReadOptions
 from distkernels.results import DryRun, Ingested, IngestPreview
 from distkernels.runtime.executors import Runtime
@@ -71,9 +71,14 @@ def ingest(
         decoder = Decoder(chosen, runtime.device, options.skip_bad)
         decoded = decode(runtime, writer, decoder, update.unread(old, broken), old.widths)
         new, counts = update.apply(replace(old, widths=decoded.widths), decoded.frames)
-        if broken:
-            new = new.moved_out_of(broken, writer)
-            groups.mend(broken, new.selection.segments)  # type: ignore[arg-type]
+        groups.mend(broken, {record.frames.segment for record in new.records} if broken else ())
+        still_broken = groups.damaged(broken)
+        if at_risk := [record.name for record in new.records if record.frames.segment in still_broken]:
+            log.warning(
+                "The damaged files also hold %s, such as '%s'; ingest their source too.",
+                count(len(at_risk), "other set"),
+                at_risk[0],
+            )
         if prune:
             limit.check(counts["removed"] + counts["halved"], old, "would remove or cut to under half")
         for message in decoded.left_out:
@@ -116,7 +121,7 @@ def _source_key(source: AnyPath) -> str:
 def _tombstones(entry: Entry) -> set[str]:
     """The tombstones that would keep this set out of a store."""
     of_label = {label_tombstone(entry.label)} if entry.label else set()
-    return tombstones_of(entry.name, entry.spelling) | of_label
+    return tombstones_of(entry.name, entry.other_names) | of_label
 
 
 @dataclass(frozen=True)
@@ -130,13 +135,37 @@ class _Update:
 
     def admitted(self, old: StoreManifest) -> list[tuple[str, Entry]]:
         """The fingerprint and entry of each set that no tombstone keeps out."""
-        pairs = list(zip(self.fingerprints, self.listing.entries, strict=True))
+        pairs = list(zip(self.fingerprints, self._entries(old), strict=True))
         if self.readmit or not old.tombstones:
             return pairs
         return [pair for pair in pairs if old.tombstones.isdisjoint(_tombstones(pair[1]))]
 
     def lost(self, old: StoreManifest) -> set[str]:
-        return set(old.table.names) - {e.name for e in self.listing.entries} if self.prune else set()
+        """The stored sets that leave: those now labelled with a removed label, and with `prune` those that are gone."""
+        entries, stored = self._entries(old), set(old.table.names)
+        removed_labels = (
+            set()
+            if self.readmit
+            else {
+                label
+                for label in {e.label for e in entries}
+                if label and label_tombstone(label) in old.tombstones
+            }
+        )
+        relabelled = stored.intersection(entry.name for entry in entries if entry.label in removed_labels)
+        return relabelled | (stored - {entry.name for entry in entries} if self.prune else set())
+
+    def _entries(self, old: StoreManifest) -> list[Entry]:
+        """The source's sets, under the names that the store has for them."""
+        stored = set(old.table.names)
+        return [
+            replace(
+                entry, name=next((n for n in (entry.name, *entry.other_names) if n in stored), entry.name)
+            )
+            if entry.other_names
+            else entry
+            for entry in self.listing.entries
+        ]
 
     def relied_on(self, old: StoreManifest) -> set[StoredGroup]:
         """The segments that hold sets of the source, which therefore need no decoding."""

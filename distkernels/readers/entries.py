@@ -155,8 +155,8 @@ class Entry:
     frames: Frames
     label: str | None = None
     group: str | None = None
-    spelling: str | None = None
-    """The name as the source spells it, where NFC has changed the entry."""
+    other_names: tuple[str, ...] = ()
+    """What a store of format 1, which did not keep text in NFC, may call this set."""
 
     @property
     def n_frames(self) -> int:

@@ -35,7 +35,6 @@ VIDEO_SUFFIXES = frozenset({
 MEDIA_SUFFIXES = PICTURE_SUFFIXES | VIDEO_SUFFIXES | {".npy"}
 
 _MAPPED_BYTES = 2**26
-_FETCHED_BYTES = 2**23
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,8 +139,7 @@ class Files(Frames):
         """Each file, with its content if that was fetched ahead, as small remote files are."""
         for start in range(0, len(self.paths), 32):
             paths = self.paths[start : start + 32]
-            is_small = self.file_bytes < _FETCHED_BYTES and suffix_of(paths[0]) == ".npy"
-            ahead = (self.file_frames is None or is_small) and not self.folder.is_local
+            ahead = self.file_frames is None and not self.folder.is_local
             contents = self.folder.read_many(paths) if ahead else [None] * len(paths)
             yield from zip((self.folder / path for path in paths), contents, strict=True)
 

@@ -43,7 +43,9 @@ def open_file(file: Location, buffering: int = -1) -> IO[bytes]:
     if file.is_local:
         with decoding(file, "a file"):
             return open(file.url, "rb", buffering)
-    return io.BufferedReader(_RemoteFile(file))
+    with file.failing("read"):
+        data = file.read_if_small(2**21)
+    return io.BufferedReader(_RemoteFile(file)) if data is None else io.BytesIO(data)
 
 
 class _RemoteFile(io.RawIOBase):

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from dataclasses import replace
 from typing import Any
+from unicodedata import normalize
 
 from distkernels.errors import InputError
 from distkernels.features import FeatureSet
@@ -74,7 +75,12 @@ def scan(
         entries = [replace(entry, frames=entry.frames.thinned(every, limit)) for entry in entries]
     if options.cut:
         entries = [
-            replace(entry, name=f"{entry.name}#{number}", frames=part)
+            replace(
+                entry,
+                name=f"{entry.name}#{number}",
+                frames=part,
+                other_names=tuple(f"{n}#{number}" for n in entry.other_names),
+            )
             for entry in entries
             for number, part in enumerate(entry.frames.cut(options.cut), 1)
         ]
@@ -87,7 +93,7 @@ def _composed(entry: Entry) -> Entry:
     name, label, group = composed = tuple(text and nfc(text) for text in texts)
     if composed == texts:
         return entry
-    return Entry(str(name), entry.frames, label, group, entry.name)
+    return Entry(str(name), entry.frames, label, group, (entry.name, *entry.other_names))
 
 
 def _scan_location(
@@ -167,7 +173,13 @@ def _named_by_content(listing: Listing) -> list[Entry]:
     seen: Counter[str] = Counter()
     entries = []
     for entry in listing.entries:
-        name = "set-" + digest(entry.frames.fingerprint(), repr((entry.label, entry.group)))[:16]
-        seen[name] += 1
-        entries.append(replace(entry, name=name if seen[name] == 1 else f"{name}-{seen[name]}"))
+        given = entry.label, entry.group
+        forms = [tuple(text and normalize(form, text) for text in given) for form in ("NFC", "NFD")]
+        names = [
+            "set-" + digest(entry.frames.fingerprint(), repr(each))[:16]
+            for each in dict.fromkeys([*forms, given])
+        ]
+        seen[names[0]] += 1
+        name, *others = (each if seen[names[0]] == 1 else f"{each}-{seen[names[0]]}" for each in names)
+        entries.append(replace(entry, name=name, other_names=tuple(others)))
     return entries

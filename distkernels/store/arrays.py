@@ -83,13 +83,17 @@ def pinned(metadata: Metadata, chunks: Mapping[str, memoryview]) -> Metadata:
     return {**metadata, "attributes": {"crc32c": {key: chunks[key][-4:].hex() for key in sorted(chunks)}}}
 
 
+def is_sound(chunk: bytes) -> bool:
+    """Whether a chunk matches the checksum at its end. A message followed by its own CRC has this constant's."""
+    return google_crc32c.value(chunk) == 0x48674BC7
+
+
 def check_chunk(data: bytes | None, folder: Location, key: str, metadata: Metadata) -> bytes:
     """The chunk's content, if it is there and matches the checksum at its end, and any that is pinned."""
     where, pins = folder / key, metadata.get("attributes", {}).get("crc32c")
     if data is None:
         raise IntegrityError(f"Chunk {where} is missing. {REMEDY}")
-    # The CRC of any message followed by its own CRC is this constant.
-    if google_crc32c.value(data) != 0x48674BC7 or (pins and pins[key] != data[-4:].hex()):
+    if not is_sound(data) or (pins and pins[key] != data[-4:].hex()):
         raise IntegrityError(f"Chunk {where} is damaged. {REMEDY}")
     return data
 

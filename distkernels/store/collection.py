@@ -21,7 +21,7 @@ class Collected:
 
 def collect(versions: VersionedStore, keep: int) -> Collected:
     """Keep the last `keep` distinct generations, and whatever a job may be reading or writing."""
-    with versions.lease(collecting=True) as own:
+    with versions.lease(writes=False, collecting=True) as own:
         # The order matters. A job whose lease is not seen starts from `head` or later, or has published
         # before the generations are listed.
         head, was_full = versions.head(), own.lease.read() == b""

@@ -105,7 +105,7 @@ class VersionedStore:
         """The newest generation, which `gc` spares during the block, unless this place is read-only."""
         with ExitStack() as stack:
             with suppress(StorageError):
-                stack.enter_context(self.lease())
+                stack.enter_context(self.lease(writes=False))
             head = self.head()
             try:
                 yield head
@@ -117,12 +117,14 @@ class VersionedStore:
                 ) from error
 
     @contextmanager
-    def lease(self, oldest: int | None = None, *, collecting: bool = False) -> Iterator[GroupWriter]:
+    def lease(
+        self, oldest: int | None = None, *, writes: bool = True, collecting: bool = False
+    ) -> Iterator[GroupWriter]:
         """Protect from `gc` generation `oldest` (by default the newest), all later ones, and what is written."""
         while True:
             base = max(self.numbers(), default=0)
             with leases.hold(self.location, Terms(base if oldest is None else oldest, collecting)) as lease:
-                if not collecting:  # unfinished work, which this job might take up, may be being deleted
+                if writes:  # unfinished work, which this job might take up, may be being deleted
                     leases.wait_for_exclusive(self.location)
                 if base == max(self.numbers(), default=0):  # else a `gc` may have missed the lease
                     yield GroupWriter(self.objects, base, lease)
@@ -145,6 +147,7 @@ class VersionedStore:
             with versions.lease() as writer:
                 if created := markers.claim(location, kind):
                     (location / "zarr.json").write(json.dumps(arrays.GROUP).encode())
+                versions.copy_newest_ref()
                 yield versions, writer
         except InputError:
             if created:
@@ -183,6 +186,13 @@ class VersionedStore:
             with suppress(StorageError):  # the generation is published
                 (self.location / _NEWEST).write(markers.seal(ref))
         return self.generation(number)
+
+    def copy_newest_ref(self) -> None:
+        """Make the copy of the newest ref if there is none, as in format 1."""
+        if not self._copy_of_newest() and (numbers := self._numbers_of_refs()):
+            ref = markers.unseal(self._ref(numbers[-1]).read() or b"", self._ref(numbers[-1]))
+            with suppress(StorageError):
+                (self.location / _NEWEST).write(markers.seal({"generation": numbers[-1], **ref}))
 
     def update(self, attempt: Callable[[Generation | None], T]) -> T:
         """Run `attempt`, which publishes after the newest generation, again whenever it loses a race."""

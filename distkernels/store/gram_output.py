@@ -46,6 +46,11 @@ class GramArray:
             spans.append(range(run.start // step, -(-run.stop // step)))
         return [arrays.chunk_key(*position) for position in product(*spans)]
 
+    def sound_chunks(self) -> set[str]:
+        """The chunks that are there and match their checksums."""
+        keys = [key for key in self.folder.files() if re.fullmatch(r"c/[0-9]+/[0-9]+", key)]
+        return {key for key in keys if arrays.is_sound((self.folder / key).read() or b"")}
+
     def is_whole(self, present: set[str]) -> bool:
         return present.issuperset(self.chunks_of(slice(0, self.shape[0]), slice(0, self.shape[1])))
 
@@ -113,7 +118,7 @@ class GramOutput:
             if old["axes"] == axes
             and (new[path] == source if path in new else (self.location / f"{path}/zarr.json").exists())
         }
-        present = {array.path: set(array.folder.files() if array.path in valid else ()) for array in wanted}
+        present = {array.path: array.sound_chunks() if array.path in valid else set() for array in wanted}
         unfinished = {array.path for array in wanted if not array.is_whole(present[array.path])}
         stale = old["arrays"].keys() - valid.keys()
         if unfinished or stale:

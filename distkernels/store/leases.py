@@ -1,11 +1,12 @@
 """Leases: expiring files that say that a job is at work on a store, an index or a gram output.
 
-A lease is in force while ``leases/<id>.json`` exists. That file is written once, so a revoked lease cannot come
-back; its holder extends it in ``<id>.renewed``. A job always writes its own lease before it lists the others', so
-of two jobs at least one sees the other.
+A lease is in force while ``leases/<id>.json`` exists, or for an exclusive one ``<id>.lock``. That file is written
+once, so a revoked lease cannot come back; its holder extends it in ``<id>.renewed``. A job always writes its own
+lease before it lists the others', so of two jobs at least one sees the other.
 """
 
 import errno
+import itertools
 import json
 import random
 import re
@@ -20,10 +21,11 @@ from typing import Any
 from distkernels import processes
 from distkernels.errors import StorageError
 from distkernels.locations import Location
+from distkernels.progress import log
 
 FOLDER = "leases"
 LIFETIME_SECONDS = 180.0
-_FILE = re.compile(r"([0-9a-f]{32})\.(?:json|renewed)")
+_FILE = re.compile(r"[0-9a-f]{32}\.(json|lock|renewed)")
 
 
 @dataclass(frozen=True)
@@ -40,15 +42,11 @@ class Terms:
     """In a gram output, a digest of the matrices that are being written."""
 
 
-_ON_A_FULL_DISK = Terms(oldest=0, collecting=True, exclusive=True)
-"""What an empty lease file means. A full disk has room for one, and `gc` writes it there."""
-
-
 @contextmanager
 def hold(location: Location, terms: Terms) -> Iterator[Location]:
     """Keep a lease with these terms alive during the block. Yields its file."""
-    name, ended = uuid.uuid4().hex, threading.Event()
-    file, renewal = (location / f"{FOLDER}/{name}.{suffix}" for suffix in ("json", "renewed"))
+    file = location / f"{FOLDER}/{uuid.uuid4().hex}.{'lock' if terms.exclusive else 'json'}"
+    renewal, ended = _renewal_of(file), threading.Event()
 
     def renew() -> None:
         while not ended.wait(LIFETIME_SECONDS / 9):
@@ -61,7 +59,7 @@ def hold(location: Location, terms: Terms) -> Iterator[Location]:
     except StorageError as error:
         if not (terms.collecting and is_disk_full(error)):
             raise
-        file.write(b"", durable=False)
+        file.write(b"", durable=False)  # a full disk has room for an empty file
     renewer = threading.Thread(target=renew, daemon=True)
     renewer.start()
     try:
@@ -80,40 +78,36 @@ def hold(location: Location, terms: Terms) -> Iterator[Location]:
 @contextmanager
 def hold_exclusive(location: Location, terms: Terms) -> Iterator[Location]:
     """Wait until no other exclusive lease is in force, and hold one. This needs no put-if-absent."""
-    pause = 0.01
-    while True:
+    for _ in _attempts(location):
         with hold(location, terms) as file:
-            if not any(other.exclusive for other in live(location, besides=file, revoke=False)):
+            if not _is_locked(location, besides=file):
                 yield file
                 return
-        time.sleep(random.uniform(0, pause))
-        pause = min(2 * pause, 1.0)
 
 
 def wait_for_exclusive(location: Location) -> None:
     """Return once no exclusive lease is in force."""
-    while any(terms.exclusive for terms in live(location, revoke=False)):
-        time.sleep(0.05)
+    for _ in _attempts(location):
+        if not _is_locked(location):
+            return
 
 
-def live(location: Location, besides: Location | None = None, *, revoke: bool = True) -> list[Terms]:
+def live(location: Location, besides: Location | None = None) -> list[Terms]:
     """The terms of the leases in force.
 
-    With `revoke`, those that have expired, or whose process has died on this host, are deleted, so that a stalled
-    job cannot publish. The folder is then listed again, in case that job had just begun to.
+    Those that have expired, or whose process has died on this host, are deleted, so that a stalled job cannot
+    publish. The folder is then listed again, in case that job had just begun to.
     """
-    folder, found, revoked = location / FOLDER, [], []
-    for name in {match[1] for match in map(_FILE.fullmatch, folder.names(folders=False)) if match}:
-        if (file := folder / f"{name}.json") == besides:
-            continue
-        if terms := _terms_in_force(file, folder / f"{name}.renewed"):
-            found.append(terms)
-        else:
-            revoked += [f"{name}.json", f"{name}.renewed"]
-    if not (revoke and revoked):
-        return found
-    folder.remove_many(revoked)
-    return live(location, besides)
+    files = _files(location, besides)
+    found = {
+        file: terms
+        for file in files
+        if not file.url.endswith(".renewed") and (terms := _terms_in_force(file))
+    }
+    ended = set(files) - {*found, *map(_renewal_of, [*found, *filter(None, [besides])])}
+    for file in sorted(ended, key=str):
+        file.remove()
+    return live(location, besides) if ended else list(found.values())
 
 
 def require(lease: Location) -> None:
@@ -128,20 +122,44 @@ def is_disk_full(error: StorageError) -> bool:
     return getattr(error.__cause__, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
 
 
-def _terms_in_force(file: Location, renewal: Location) -> Terms | None:
-    data = file.read()
-    if data is None:
+def _files(location: Location, besides: Location | None) -> list[Location]:
+    names = filter(_FILE.fullmatch, (location / FOLDER).names(folders=False))
+    return [file for name in names if (file := location / f"{FOLDER}/{name}") != besides]
+
+
+def _renewal_of(file: Location) -> Location:
+    return Location(f"{file.url.rpartition('.')[0]}.renewed")
+
+
+def _is_locked(location: Location, besides: Location | None = None) -> bool:
+    return any(_terms_in_force(file) for file in _files(location, besides) if file.url.endswith(".lock"))
+
+
+def _attempts(location: Location) -> Iterator[None]:
+    """Yields for ever, with random pauses that grow to a second."""
+    for attempt in itertools.count():
+        yield
+        if attempt == 12:
+            log.info("Waiting for another job's lock on %s, for %.0f s at most.", location, LIFETIME_SECONDS)
+        time.sleep(random.uniform(0, 0.01 * 2 ** min(attempt, 7)))
+
+
+def _terms_in_force(file: Location) -> Terms | None:
+    stored = _read(file)
+    if stored["expires"] < time.time() and (
+        not file.modified() or _read(_renewal_of(file))["expires"] < time.time()
+    ):
         return None
-    stored = _parsed(data) or asdict(_ON_A_FULL_DISK) | {"expires": file.modified() + LIFETIME_SECONDS}
-    has_expired = stored["expires"] < time.time() and _parsed(renewal.read()).get("expires", 0) < time.time()
-    if has_expired or processes.is_known_dead(stored.get("process")):
+    if processes.is_known_dead(stored.get("process")):
         return None
     return Terms(**{name: stored[name] for name in asdict(Terms()).keys() & stored.keys()})
 
 
-def _parsed(data: bytes | None) -> dict[str, Any]:
-    """A file that is cut short, as by a power cut, counts as an empty one."""
+def _read(file: Location) -> dict[str, Any]:
+    """A file that is empty, cut short or private to another user asks for everything, until it is old."""
     try:
-        return json.loads(data or b"{}")
-    except ValueError:
-        return {}
+        return json.loads(file.read() or b"")
+    except (ValueError, StorageError) as error:
+        if isinstance(error, StorageError) and not isinstance(error.__cause__, PermissionError):
+            raise
+    return {"oldest": 0, "collecting": True, "expires": file.modified() + LIFETIME_SECONDS}

@@ -112,9 +112,9 @@ def tombstone(name: str) -> str:
     return digest("barred", name)
 
 
-def tombstones_of(name: str, spelling: str | None = None) -> set[str]:
+def tombstones_of(name: str, other_names: Sequence[str] = ()) -> set[str]:
     """The tombstones under which a set may have been removed. Format 1 kept names as their source spelled them."""
-    return set(map(tombstone, {name, spelling or name, unicodedata.normalize("NFD", name)}))
+    return set(map(tombstone, {name, *other_names, unicodedata.normalize("NFD", name)}))
 
 
 def label_tombstone(label: str) -> str:

@@ -200,3 +200,25 @@ def test_a_job_does_not_take_up_damaged_work(client, store, tmp_path):
         flip(chunk)
     client.fit(store, index, kernels="mean")
     assert client.verify(index).generations == [1]
+
+
+def test_two_sources_mend_the_segment_that_they_share(client, tmp_path, caplog):
+    gallery, sources = (
+        tmp_path / "store.zarr",
+        [write_sets(tmp_path / f"{seed}.npz", seed=seed) for seed in (1, 2)],
+    )
+    for source in sources:
+        client.ingest(source, gallery)
+    client.gc(gallery, keep=1)
+    flip(*gallery.glob("objects/*/*/vectors/c/0/0"))
+    for source in sources:
+        client.ingest(source, gallery)
+    assert caplog.text.count("also hold 32 other sets") == 1
+    assert client.gc(gallery, keep=1).kept == client.verify(gallery).generations
+
+
+def test_gram_computes_a_damaged_chunk_again(client, store, tmp_path):
+    client.gram(store, tmp_path / "out", kernels="smk")
+    flip(tmp_path / "out/vectors/smk/c/0/0")
+    assert client.gram(store, tmp_path / "out", kernels="smk").pairs_computed > 0
+    client.verify(tmp_path / "out")

@@ -60,3 +60,21 @@ def test_a_removed_label_stays_out_until_it_is_readmitted(client, tmp_path):
     assert client.ingest(source, store, readmit=True).added == 3
     save(source, "alice", 0, [8])
     assert client.ingest(source, store).added == 1
+
+
+@BOTH_WAYS
+def test_a_set_without_a_name_is_one_set_in_both_forms(client, tmp_path, one, other):
+    store, sets = tmp_path / "store", [make_set(0, 0)]
+    client.ingest(sets, store, labels=[one])
+    assert client.ingest(sets, store, labels=[other]).unchanged == 1
+    client.remove(store, client.ingest(sets, store, labels=[one], dry_run=True).found[0]["set"])
+    assert client.ingest(sets, store, labels=[other]).barred == 1
+
+
+def test_a_label_whose_sets_have_left_can_be_removed_and_takes_sets_corrected_to_it(client, tmp_path):
+    store, sets = tmp_path / "store", [make_set(0, number) for number in range(3)]
+    client.ingest(sets, store, labels=["alice", "bob", "bob"], names=["a", "b", "x"])
+    client.remove(store, "a")
+    assert client.remove(store, label="alice").removed == 0
+    result = client.ingest(sets, store, labels=["alice", "bob", "alice"], names=["a2", "b", "x"])
+    assert (result.sets, result.removed, result.barred) == (1, 1, 2)

@@ -160,3 +160,10 @@ def test_a_set_that_was_removed_in_nfd_stays_out_in_nfc(client, folder):
     (folder / "photos/Jose\u0301").rename(folder / "photos/Jos\u00e9")
     result = client.ingest(folder / "photos", folder / "pictures", every=2, exclude=["*/draft"], prune=True)
     assert (result.added, result.removed, result.unchanged, result.barred) == (0, 0, 9, 1)
+
+
+def test_after_any_ingest_a_lost_newest_ref_is_noticed(client, folder):
+    assert client.ingest(f"{ROOT}/many.npz", folder / "many").generation == 1
+    (folder / "many/refs/00000001.json").unlink()
+    with pytest.raises(dk.IntegrityError, match="ref of generation 1 is missing"):
+        client.verify(folder / "many")

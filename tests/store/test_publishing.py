@@ -121,3 +121,25 @@ def test_a_renewed_lease_outlives_its_first_term(tmp_path):
         Location(lease.url.removesuffix("json") + "renewed").write(b'{"expires": 1e12}')
         assert leases.live(place) == [leases.Terms(oldest=3)]
     assert place.files() == {}
+
+
+@pytest.mark.parametrize("fault", ["empty", "private"])
+def test_a_lease_that_cannot_be_read_stops_no_writer_but_holds_gc_until_it_is_old(
+    client, tmp_path, monkeypatch, fault
+):
+    store, read = tmp_path / "store", Location.read
+    ingest_gallery(client, store)
+    lease = store / f"leases/{'0' * 32}.json"
+    lease.write_text("" if fault == "empty" else '{"oldest": 9, "expires": 1e12}')
+
+    def refuse(self):
+        with self.failing("read"):
+            if self.url == str(lease) and fault == "private":
+                raise PermissionError(errno.EACCES, "Permission denied")
+        return read(self)
+
+    monkeypatch.setattr(Location, "read", refuse)
+    client.remove(store, "c0/s0")
+    assert 1 in client.gc(store, keep=1).spared
+    os.utime(lease, (0, 1))
+    assert client.gc(store, keep=1).spared == []
