@@ -22,6 +22,9 @@ KERNELS: "Registry[Kernel]" = Registry(
         "dmk": "distkernels.kernels.match:Dmk",
         "smk": "distkernels.kernels.match:Smk",
         "chisd": "distkernels.kernels.chisd:Chisd",
+        "pairs": "distkernels.kernels.frames:Pairs",
+        "maxsim": "distkernels.kernels.frames:Maxsim",
+        "cosine": "distkernels.kernels.cosine:Cosine",
     },
 )
 

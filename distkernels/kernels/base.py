@@ -41,6 +41,8 @@ class Kernel(ABC):
     """Whether the kernel matrix may have negative eigenvalues, which conditioning then clips."""
     needs_fit: ClassVar[bool] = False
     """Whether `fit` takes anything from the gallery."""
+    needs_spread: ClassVar[bool] = False
+    """Whether it describes a set by how its frames vary, and so cannot judge a set of one frame."""
 
     def fit(self, sample: Sets, seed: int) -> Self:
         """This kernel with what it takes from the gallery fixed. The order of the sets does not matter."""

@@ -5,6 +5,8 @@ import numpy as np
 from distkernels.kernels.devices.base import Array, Device
 from distkernels.kernels.linalg.spectrum import decompose
 from distkernels.kernels.linalg.stacks import padded, similar_sizes
+from distkernels.kernels.linalg.thinning import kept_frames
+from distkernels.kernels.linalg.units import unit_rows
 from distkernels.kernels.representation import Memo, Ragged, Representation
 from distkernels.sets import Sets, expand_ranges, offsets_of
 
@@ -20,6 +22,15 @@ class Batch(Memo):
     def frames(self) -> Ragged:
         """(n, d) float32 for each set."""
         return self.memo("frames", lambda: Ragged(self.device.put(self.sets.frames), self.sets.offsets))
+
+    def units(self, most: int) -> Ragged:
+        """Float32 frames of length 1 or 0, at most `most` for each set: see `kept_frames`."""
+
+        def scale() -> Ragged:
+            rows, offsets = kept_frames(self.sets, most)
+            return Ragged(unit_rows(self.device, self.frames().values, rows), offsets)
+
+        return self.memo(("units", most), scale)
 
     def means(self) -> Array:
         """(g, d) float64."""

@@ -35,6 +35,7 @@ class Cholesky(Kernel):
     """
 
     name = "cholesky"
+    needs_spread = True
 
     ridge: float = parameter(1e-2, "The ridge ρ.", low=1e-10)
     normalize: bool = parameter(True, "Divide each covariance by its trace.")

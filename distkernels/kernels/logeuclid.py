@@ -41,6 +41,7 @@ class Logeuclid(Kernel):
     """
 
     name = "logeuclid"
+    needs_spread = True
 
     ridge: float = parameter(1e-3, "The ridge ρ.", low=1e-12)
     normalize: bool = parameter(True, "Divide each covariance by its trace.")

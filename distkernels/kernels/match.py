@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 from distkernels.errors import InputError
 from distkernels.kernels.base import Cost, Kernel
 from distkernels.kernels.batch import Batch
-from distkernels.kernels.devices.base import Array, Device
+from distkernels.kernels.devices.base import Device
 from distkernels.kernels.linalg.arccos import local_kernel
 from distkernels.kernels.linalg.products import FLOP_SECONDS, PAIR_SECONDS, TILE_BYTES, as_tile
 from distkernels.kernels.linalg.stacks import by_stacks, padded, unpadded
 from distkernels.kernels.linalg.triangles import squared_norms
+from distkernels.kernels.linalg.units import unit_rows
 from distkernels.kernels.representation import Ragged, Representation
 from distkernels.sets import Floats, Indices, Sets, digest, expand_ranges, offsets_of
 from distkernels.settings import parameter
@@ -38,7 +39,7 @@ class Smk(Kernel):
 
     def represent(self, batch: Batch) -> Representation:
         device, frames = batch.device, batch.frames()
-        units = _directions(device, frames.values, device.put(np.arange(len(frames.values))), 0, 0)
+        units = unit_rows(device, frames.values, np.arange(len(frames.values)))
         return Representation(device, units=Ragged(units, frames.offsets))
 
     def tile(self, rows: Representation, columns: Representation) -> NDArray[np.float32]:
@@ -161,25 +162,9 @@ class Dmk(Kernel):
         chosen = device.put(nearest.values.T + np.repeat(frames.offsets[:-1], nearest.sizes))
         centres, lengths = device.put(self.centres), np.linalg.norm(self.centres.astype(np.float64), axis=1)
         return [
-            Ragged(_directions(device, frames.values, rows, centre, _ZERO_RESIDUAL * length), nearest.offsets)
+            Ragged(unit_rows(device, frames.values, rows, centre, _ZERO_RESIDUAL * length), nearest.offsets)
             for rows, centre, length in zip(chosen, centres, lengths.tolist(), strict=True)
         ]
-
-
-def _directions(device: Device, frames: Array, chosen: Array, origin: Array, least: float) -> Array:
-    """Unit vectors from the origin to the chosen frames, or zero for a frame no farther than `least`."""
-    xp, step = device.xp, max(1, device.chunk_bytes // (16 * frames.shape[1]))
-    units = device.empty((len(chosen), frames.shape[1]), xp.float32)
-    for start in range(0, len(chosen), step):
-        rows = frames[chosen[start : start + step]]
-        rows -= origin
-        squares = xp.linalg.vecdot(rows, rows)
-        if squares.min() < 1e-30:  # float32 loses the squares of tiny values
-            rows = device.double(rows)
-            squares = xp.linalg.vecdot(rows, rows)
-        scales = 1 / xp.where(squares > least**2, xp.sqrt(squares), xp.inf)
-        xp.multiply(rows, scales[:, None], out=units[start : start + step])
-    return units
 
 
 def _load(sizes: Indices, width: int) -> Floats:

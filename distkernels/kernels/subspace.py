@@ -29,6 +29,7 @@ class Subspace(Kernel):
     """
 
     name = "subspace"
+    needs_spread = True
 
     rank: int = parameter(10, "Most dimensions of a subspace.", low=1)
     rank_divisor: int = parameter(

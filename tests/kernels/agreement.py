@@ -24,4 +24,4 @@ def assert_matches_reference(kernel, device, sets, share):
     """Equal within a share of the mean entry, or within the kernel's stated noise."""
     found, wanted = matrix(kernel, device, sets), expected(kernel, sets)
     assert found.dtype == np.float32
-    np.testing.assert_allclose(found, wanted, rtol=0, atol=share * wanted.mean() + kernel.noise(sets))
+    np.testing.assert_allclose(found, wanted, rtol=0, atol=share * np.abs(wanted).mean() + kernel.noise(sets))

@@ -21,4 +21,4 @@ def matrix(kernel, device, rows, columns=None):
 
 def assert_close(found, wanted, share=1e-4):
     """Equal within a share of the mean entry."""
-    np.testing.assert_allclose(found, wanted, rtol=0, atol=share * np.mean(wanted))
+    np.testing.assert_allclose(found, wanted, rtol=0, atol=share * np.abs(wanted).mean())

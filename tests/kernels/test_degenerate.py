@@ -54,7 +54,8 @@ def test_nothing_but_one_extreme_value(device, name, value):
 @pytest.mark.parametrize("name", [name for name in NAMES if name not in ("sanp", "dmk")])
 def test_a_cosine_that_rounds_above_one(device, name):
     sets = Sets.from_arrays([np.ones((1, 3)) / np.sqrt(3)] * 2)
-    np.testing.assert_allclose(matrix(KERNELS[name](), device, sets, sets), float(name == "smk"), atol=1e-5)
+    kernel = KERNELS[name]()
+    np.testing.assert_allclose(matrix(kernel, device, sets, sets), float(not kernel.is_distance), atol=1e-5)
 
 
 @pytest.mark.parametrize("name", ["mean", "affine"])

@@ -26,7 +26,7 @@ few = settings(max_examples=8)
 
 def assert_same(found, wanted, whole):
     """Equal but for rounding, on the scale of the `whole` matrix."""
-    np.testing.assert_allclose(found, wanted, rtol=0, atol=1e-4 * whole.mean() + 1e-6)
+    np.testing.assert_allclose(found, wanted, rtol=0, atol=1e-4 * np.abs(whole).mean() + 1e-6)
 
 
 @every_kernel
@@ -43,7 +43,7 @@ def test_one_triangle_gives_the_whole_symmetric_matrix(device, name, sets):
     whole, both_ways = matrix(kernel, device, sets), matrix(kernel, device, sets, sets)
     np.testing.assert_array_equal(whole, whole.T)
     assert_same(both_ways, whole, whole)
-    assert (whole >= 0).all()
+    assert (whole >= (-1 - 1e-6 if name in ("maxsim", "cosine") else 0)).all()
 
 
 @every_kernel
@@ -94,7 +94,9 @@ def test_a_representation_survives_as_read_only_arrays(device, name, sets):
     assert_same(kernel.tile(restored, restored), whole, whole)
 
 
-@pytest.mark.parametrize("name", ["dmk", "smk", "subspace", "logeuclid", "cholesky", "mean"])
+@pytest.mark.parametrize(
+    "name", ["dmk", "smk", "subspace", "logeuclid", "cholesky", "mean", "pairs", "cosine"]
+)
 @few
 @given(sets=galleries)
 def test_kernels_that_are_not_clipped_have_no_negative_eigenvalue(device, name, sets):

@@ -12,6 +12,7 @@ from distkernels.kernels.batch import Batch
 from distkernels.kernels.devices import get_device
 from distkernels.kernels.representation import Ragged, Representation
 from tests.kernels.making import assert_close, matrix, random_sets
+from tests.reference.kernels import NAMES
 
 ROWS = [np.full((n, 2), float(n)) for n in (2, 0, 3, 1)]
 
@@ -56,7 +57,7 @@ def test_arrays_of_different_lengths_are_refused():
         Representation(a=np.zeros(2), b=np.zeros(3))
 
 
-@pytest.mark.parametrize("name", ["mean", "subspace", "logeuclid", "cholesky", "affine", "dmk", "smk"])
+@pytest.mark.parametrize("name", [name for name in NAMES if name not in ("sanp", "manifold")])
 def test_what_one_device_stores_another_reads(device, name):
     sets, cpu = random_sets([1, 5, 30, 12], 20), get_device("cpu")
     kernel = KERNELS[name]().fit(sets, 0)

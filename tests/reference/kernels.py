@@ -13,7 +13,8 @@ from scipy.sparse.csgraph import csgraph_from_dense, shortest_path
 from scipy.spatial.distance import pdist, squareform
 
 DISTANCES = ("mean", "subspace", "logeuclid", "cholesky", "affine", "sanp", "manifold")
-NAMES = (*DISTANCES, "dmk", "smk")
+"""The papers' distances."""
+NAMES = (*DISTANCES, "dmk", "smk", "pairs", "maxsim", "cosine")
 
 
 class Hull(NamedTuple):
@@ -236,6 +237,34 @@ def anchor_kernel(rows, columns=None, *, anchor, neighbors=10):
     return match(each(around, rows), each(around, columns))
 
 
+def unit_frames(X, frames=256):
+    """At unit length. Of more than `frames`, the middles of equal runs in the order along a fixed vector."""
+    X = unit(X)
+    if len(X) <= frames:
+        return X
+    ranked = X[np.argsort(X @ np.cos(np.arange(1, X.shape[1] + 1) ** 2))]
+    return ranked[[(2 * i + 1) * len(X) // (2 * frames) for i in range(frames)]]
+
+
+def exponential_mean(X, Y, sharpness):
+    return np.exp(sharpness * (X @ Y.T - 1)).mean()
+
+
+def scaled_frames(X, sharpness=2.0, frames=256):
+    X = unit_frames(X, frames)
+    return X, sharpness, exponential_mean(X, X, sharpness)
+
+
+def pairs_kernel(first, second):
+    (X, sharpness, ours), (Y, _, theirs) = first, second
+    return exponential_mean(X, Y, sharpness) / np.sqrt(ours * theirs)
+
+
+def maxsim_kernel(X, Y):
+    cosines = X @ Y.T
+    return (cosines.max(axis=1).mean() + cosines.max(axis=0).mean()) / 2
+
+
 PAIRWISE = {
     "mean": (partial(np.mean, axis=0), lambda a, b: np.sqrt(squared_distance(a, b))),
     "subspace": (subspace, subspace_distance),
@@ -244,6 +273,9 @@ PAIRWISE = {
     "affine": (hull, affine_distance),
     "sanp": (sparse_hull, sanp_distance),
     "manifold": (patch_hulls, manifold_distance),
+    "pairs": (scaled_frames, pairs_kernel),
+    "maxsim": (unit_frames, maxsim_kernel),
+    "cosine": (lambda X: unit(X.mean(axis=0)), np.dot),
 }
 
 
@@ -258,9 +290,9 @@ def compare(distance, rows, columns=None):
 
 
 def pairwise(name, rows, columns=None, **options):
-    """(p, g) distances, or values of a match kernel, between two lists of (n, d) sets.
+    """(p, g) distances, or values of a kernel, between two lists of (n, d) sets.
 
-    `dmk` needs ``anchors``, (M, d), and takes ``neighbors``; `smk` takes ``power``. The options of a distance
+    `dmk` needs ``anchors``, (M, d), and takes ``neighbors``; `smk` takes ``power``. The options of any other
     are those of the function that represents a set for it.
     """
     if name == "smk":

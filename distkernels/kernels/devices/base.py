@@ -95,6 +95,17 @@ class Device(ABC):
         """Block sums of a function of cosines, and the largest magnitude in each row of cosines."""
 
     @abstractmethod
+    def exponential_sums(self, cosines: Array, rows: Indices, columns: Indices, sharpness: float) -> Array:
+        """Block sums of exp(sharpness·(cosine − 1)), each term right to six digits or below 1e-36.
+
+        `cosines` may be overwritten.
+        """
+
+    @abstractmethod
+    def best_means(self, values: Array, rows: Indices, columns: Indices) -> Array:
+        """(p, g) for each block, none empty: the mean of its rows' maxima, averaged with that of its columns'."""
+
+    @abstractmethod
     def schur_forms(self, blocks: Array, left: Array, right: Array, diagonal: float) -> Array:
         """(p, g) quadratic forms zᵀ[[cI, G], [Gᵀ, cI]]⁻¹z, where c is `diagonal` and ‖G‖₂ < c.
 

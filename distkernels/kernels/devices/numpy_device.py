@@ -1,5 +1,6 @@
 """The array operations on a CPU: NumPy, and compiled passes over products that are still in cache."""
 
+import math
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -11,6 +12,16 @@ from distkernels.compiled import compiled
 from distkernels.kernels.devices.base import Array, Device, Polynomials
 from distkernels.kernels.devices.schur import schur_forms
 from distkernels.sets import Indices
+
+_POWER_OF_TWO = tuple(
+    np.polynomial.Chebyshev.interpolate(np.exp2, 5, (-0.5, 0.5))
+    .convert(kind=np.polynomial.Polynomial)
+    .coef[::-1]
+    .astype(np.float32)
+)
+"""2ˣ for |x| ≤ ½ within 2e-7, highest power first."""
+_ROUNDER = np.float32(1.5 * 2**23 + 127)
+"""Adding this rounds a float32 to a whole number n, and leaves the exponent field of 2ⁿ in the lowest bits."""
 
 
 class NumpyDevice(Device):
@@ -62,6 +73,20 @@ class NumpyDevice(Device):
             cosines, rows, columns, acute, obtuse, np.zeros(cosines.shape[1], cosines.dtype), sums, peaks
         )
         return sums, peaks
+
+    def exponential_sums(self, cosines: Array, rows: Indices, columns: Indices, sharpness: float) -> Array:
+        sums, line = (
+            np.empty((len(rows) - 1, len(columns) - 1), np.float32),
+            np.zeros(cosines.shape[1], np.float32),
+        )
+        _exponential_sums(cosines, rows, columns, cosines.dtype.type(sharpness / math.log(2)), line, sums)
+        return sums
+
+    def best_means(self, values: Array, rows: Indices, columns: Indices) -> Array:
+        means = np.empty((len(rows) - 1, len(columns) - 1), np.float32)
+        _column_bests(values, rows, columns, means)
+        _add_row_bests(values, rows, columns, means)
+        return means
 
     def schur_forms(self, blocks: Array, left: Array, right: Array, diagonal: float) -> Array:
         return schur_forms(blocks, np.ascontiguousarray(left), np.ascontiguousarray(right), diagonal)
@@ -151,3 +176,54 @@ def _polynomial_sums(
                 peak = max(peak, np.float32(abs(cosine)).view(np.int32))
             peaks[r] = np.int32(peak).view(np.float32)
         _collect(line, columns, sums[i])
+
+
+@compiled(fastmath={"contract", "nnan", "nsz"})
+def _exponential_sums(
+    cosines: Array, rows: Indices, columns: Indices, rate: Any, line: Array, sums: Array
+) -> None:
+    """Sums of 2^(rate·(cosine − 1)). The library's exponential is not vectorised, so it is spelt out."""
+    for i in range(len(sums)):
+        for r in range(rows[i], rows[i + 1]):
+            for c in range(len(line)):
+                power = max(np.float32(cosines[r, c] * rate - rate), np.float32(-120))
+                rounded = np.float32(power + _ROUNDER)
+                whole = np.int32(rounded.view(np.int32) << 23).view(np.float32)
+                line[c] += whole * _evaluate(_POWER_OF_TWO, power - (rounded - _ROUNDER))
+        _collect(line, columns, sums[i])
+
+
+@compiled(fastmath={"nnan", "nsz"})
+def _column_bests(values: Array, rows: Indices, columns: Indices, means: Array) -> None:
+    """Half the mean of each block's column maxima."""
+    line, shares = np.empty(values.shape[1], np.float32), (0.5 / np.diff(columns)).astype(np.float32)
+    for i in range(len(means)):
+        first = rows[i]
+        for c in range(len(line)):
+            line[c] = values[first, c]
+        for r in range(first + 1, rows[i + 1]):
+            for c in range(len(line)):
+                line[c] = max(line[c], values[r, c])
+        _collect(line, columns, means[i])
+        for j in range(len(shares)):
+            means[i, j] *= shares[j]
+
+
+@compiled(fastmath={"contract", "nnan", "nsz"})
+def _add_row_bests(values: Array, rows: Indices, columns: Indices, means: Array) -> None:
+    """Add half the mean of each block's row maxima. Runs are short, so four rows share each loop over one."""
+    bests, last, i = np.empty((4, means.shape[1]), np.float32), len(values) - 1, 0
+    for r in range(0, len(values), 4):
+        w, x, y, z = values[r], values[min(r + 1, last)], values[min(r + 2, last)], values[min(r + 3, last)]
+        for j in range(means.shape[1]):
+            start, stop = np.uint64(columns[j]), np.uint64(columns[j + 1])
+            a, b, c, d = w[start], x[start], y[start], z[start]
+            for k in range(start + np.uint64(1), stop):
+                a, b, c, d = max(a, w[k]), max(b, x[k]), max(c, y[k]), max(d, z[k])
+            bests[0, j], bests[1, j], bests[2, j], bests[3, j] = a, b, c, d
+        for lane in range(min(4, len(values) - r)):
+            if r + lane == rows[i + 1]:
+                i += 1
+            share = np.float32(0.5 / (rows[i + 1] - rows[i]))
+            for j in range(means.shape[1]):
+                means[i, j] += share * bests[lane, j]

@@ -95,6 +95,16 @@ class TorchDevice(Device):
         values = _fused(of)(cosines) if cosines.is_cuda else _evaluate(of, cosines)
         return self.block_sums(values, rows, columns, False), torch.linalg.vector_norm(cosines, torch.inf, 1)
 
+    def exponential_sums(self, cosines: Array, rows: Indices, columns: Indices, sharpness: float) -> Array:
+        return self.block_sums(cosines.sub_(1).mul_(sharpness).exp_(), rows, columns, False)
+
+    def best_means(self, values: Array, rows: Indices, columns: Indices) -> Array:
+        def one_way(values: Array, searched: Indices, averaged: Indices) -> Array:
+            sums = self._add_rows(self._best_rows(values, searched).T, averaged, False)
+            return sums / self.put(np.diff(averaged))[:, None]
+
+        return (one_way(values.T, columns, rows) + one_way(values, rows, columns).T) / 2
+
     def schur_forms(self, blocks: Array, left: Array, right: Array, diagonal: float) -> Array:
         cross, left = blocks.transpose(1, 2).flatten(0, 1), left.mT.flatten(0, 1)[..., None]
         right = right.permute(2, 0, 1)
@@ -112,6 +122,12 @@ class TorchDevice(Device):
             return torch.linalg.vector_norm(stack, 2, 1).square_() if square else stack.sum(1)
         values = values.square_() if square else values
         return torch.segment_reduce(values.contiguous(), "sum", offsets=self.put(offsets), unsafe=True)
+
+    def _best_rows(self, values: Array, offsets: Indices) -> Array:
+        sizes = np.diff(offsets)
+        if (sizes == sizes[0]).all():
+            return values.unflatten(0, (len(sizes), int(sizes[0]))).amax(1)
+        return torch.segment_reduce(values.contiguous(), "max", offsets=self.put(offsets), unsafe=True)
 
 
 def _find_gpu(name: str) -> Any:

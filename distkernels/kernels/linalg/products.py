@@ -22,14 +22,19 @@ SQUARED_NOISE = 1e-11
 BlockSums = Callable[[Ragged, Ragged], Array]
 
 
-def pair_sums(device: Device, rows: Ragged, columns: Ragged, block_sums: BlockSums) -> Array:
-    """(p, g) sums over all pairs of one set's rows with another's, from `block_sums` of cache-sized parts."""
+def pair_sums(
+    device: Device, rows: Ragged, columns: Ragged, block_sums: BlockSums, whole: bool = False
+) -> Array:
+    """(p, g) sums over all pairs of one set's rows with another's, from `block_sums` of cache-sized parts.
+
+    With `whole`, no set is cut into parts, so `block_sums` may be any symmetric function of two sets.
+    """
     sums = device.zeros((len(rows), len(columns)), device.xp.float64)
-    row_blocks = _blocks(rows, device.block_rows)
+    row_blocks = _blocks(rows, device.block_rows, whole)
     if rows is columns:
         column_blocks = row_blocks
     else:  # a thin product can be longer
-        column_blocks = _blocks(columns, device.block_rows * (4 if len(row_blocks) == 1 else 1))
+        column_blocks = _blocks(columns, device.block_rows * (4 if len(row_blocks) == 1 else 1), whole)
     for i, (row_sets, row_block) in enumerate(row_blocks):
         for column_sets, column_block in column_blocks[i if rows is columns else 0 :]:
             part = block_sums(row_block, column_block)
@@ -37,16 +42,17 @@ def pair_sums(device: Device, rows: Ragged, columns: Ragged, block_sums: BlockSu
     return sums + sums.T if rows is columns else sums
 
 
-def _blocks(rows: Ragged, side: int) -> list[tuple[slice, Ragged]]:
-    """Runs of whole sets with about `side` rows in all, and pieces of longer sets."""
+def _blocks(rows: Ragged, side: int, whole: bool) -> list[tuple[slice, Ragged]]:
+    """Runs of whole sets with about `side` rows in all, and longer sets, in pieces unless `whole`."""
     blocks, heights = [], np.maximum(rows.sizes, 1)
     total = int(heights.sum())
     side = total // max(1, round(total / side)) + min(int(heights.max()), side // 4)  # leaves no sliver
     for sets in runs(heights, side):
         run = rows[sets]
-        for start in range(0, len(run.values), side):
+        step = max(side, len(run.values)) if whole else side
+        for start in range(0, len(run.values), step):
             blocks.append(
-                (sets, Ragged(run.values[start : start + side], (run.offsets - start).clip(0, side)))
+                (sets, Ragged(run.values[start : start + step], (run.offsets - start).clip(0, step)))
             )
     return blocks
 

@@ -9,7 +9,7 @@ from tests.reference.kernels import pairwise
 DISTANCES = ["mean", "subspace", "logeuclid", "cholesky", "affine"]
 
 
-@pytest.mark.parametrize("name", [*DISTANCES, "smk"])
+@pytest.mark.parametrize("name", [*DISTANCES, "smk", "pairs", "maxsim"])
 def test_blocks_and_chunks_smaller_than_a_set(device, name, monkeypatch):
     monkeypatch.setattr(device, "block_rows", 16)
     monkeypatch.setattr(device, "chunk_bytes", 2048)
