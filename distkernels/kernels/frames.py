@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from distkernels.kernels.base import Cost, Kernel
 from distkernels.kernels.batch import Batch
 from distkernels.kernels.devices.base import Array, Device
-from distkernels.kernels.linalg.products import FLOP_SECONDS, PAIR_SECONDS, TILE_BYTES, as_tile, pair_sums
+from distkernels.kernels.linalg.products import FLOP_SECONDS, PAIR_SECONDS, TILE_BYTES, as_tile, pair_values
 from distkernels.kernels.linalg.stacks import padded, similar_sizes
 from distkernels.kernels.representation import Ragged, Representation
 from distkernels.sets import Indices
@@ -37,7 +37,8 @@ class Pairs(Kernel):
     def represent(self, batch: Batch) -> Representation:
         """The frames as `units`, and `scales` that are one over the root of a set's sum with itself."""
         units = batch.units(self.frames)
-        return Representation(batch.device, units=units, scales=self._own_sums(batch.device, units) ** -0.5)
+        scales = batch.device.single(self._own_sums(batch.device, units) ** -0.5)
+        return Representation(batch.device, units=units, scales=scales)
 
     def tile(self, rows: Representation, columns: Representation) -> NDArray[np.float32]:
         device = rows.device
@@ -47,7 +48,7 @@ class Pairs(Kernel):
             cosines = device.inner(ours, ours if a is b else self._precise(device, b.values))
             return device.exponential_sums(cosines, a.offsets, b.offsets, self.sharpness)
 
-        sums = pair_sums(device, rows.resident("units"), columns.resident("units"), block_sums)
+        sums = pair_values(device, rows.resident("units"), columns.resident("units"), block_sums)
         sums *= rows.resident("scales")[:, None] * columns.resident("scales")
         return as_tile(device, sums)
 
@@ -55,7 +56,11 @@ class Pairs(Kernel):
         flops = (2 * width + 20) * (1 if self.sharpness <= _SHARPEST_SINGLE else 2.5)
         cost = _cost(sizes, width, self.frames, flops)
         own_seconds = np.minimum(sizes, self.frames) ** 2.0 * (3e-9 + 2 * flops * FLOP_SECONDS)
-        converted = 0 if self.sharpness <= _SHARPEST_SINGLE else 8 * 6 * Device.block_rows * width
+        converted = (
+            0
+            if self.sharpness <= _SHARPEST_SINGLE
+            else 16 * _MOST_FRAMES * width + 8 * Device.block_rows * width
+        )
         return Cost(
             cost.set_bytes, cost.set_seconds + own_seconds, cost.pair_load, cost.scratch_bytes + converted
         )
@@ -101,7 +106,7 @@ class Maxsim(Kernel):
             return device.best_means(device.inner(a.values, b.values), a.offsets, b.offsets)
 
         ours, theirs = rows.resident("units"), columns.resident("units")
-        return as_tile(device, pair_sums(device, ours, theirs, block_means, whole=True))
+        return as_tile(device, pair_values(device, ours, theirs, block_means))
 
     def cost(self, sizes: Indices, width: int) -> Cost:
         return _cost(sizes, width, self.frames, 2 * width + 24)

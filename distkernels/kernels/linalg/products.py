@@ -1,6 +1,6 @@
 """Tiles from matrix products of stacked rows, with the digits that cancellation costs put back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,14 +22,30 @@ SQUARED_NOISE = 1e-11
 BlockSums = Callable[[Ragged, Ragged], Array]
 
 
-def pair_sums(
-    device: Device, rows: Ragged, columns: Ragged, block_sums: BlockSums, whole: bool = False
-) -> Array:
-    """(p, g) sums over all pairs of one set's rows with another's, from `block_sums` of cache-sized parts.
-
-    With `whole`, no set is cut into parts, so `block_sums` may be any symmetric function of two sets.
-    """
+def pair_sums(device: Device, rows: Ragged, columns: Ragged, block_sums: BlockSums) -> Array:
+    """(p, g) sums over all pairs of one set's rows with another's, from `block_sums` of cache-sized parts."""
     sums = device.zeros((len(rows), len(columns)), device.xp.float64)
+    for row_sets, column_sets, a, b in _block_pairs(device, rows, columns, whole=False):
+        part = block_sums(a, b)
+        sums[row_sets, column_sets] += part / 2 if a is b else part
+    return sums + sums.T if rows is columns else sums
+
+
+def pair_values(device: Device, rows: Ragged, columns: Ragged, block_values: BlockSums) -> Array:
+    """(p, g) float32 values of a symmetric function of two sets with rows, from runs of whole sets."""
+    values = device.empty((len(rows), len(columns)), device.xp.float32)
+    for row_sets, column_sets, a, b in _block_pairs(device, rows, columns, whole=True):
+        part = block_values(a, b)
+        values[row_sets, column_sets] = (part + part.T) / 2 if a is b else part
+        if rows is columns and a is not b:
+            values[column_sets, row_sets] = part.T
+    return values
+
+
+def _block_pairs(
+    device: Device, rows: Ragged, columns: Ragged, whole: bool
+) -> Iterator[tuple[slice, slice, Ragged, Ragged]]:
+    """The sets and the rows of each pair of blocks; of one triangle, if ``rows is columns``."""
     row_blocks = _blocks(rows, device.block_rows, whole)
     if rows is columns:
         column_blocks = row_blocks
@@ -37,9 +53,7 @@ def pair_sums(
         column_blocks = _blocks(columns, device.block_rows * (4 if len(row_blocks) == 1 else 1), whole)
     for i, (row_sets, row_block) in enumerate(row_blocks):
         for column_sets, column_block in column_blocks[i if rows is columns else 0 :]:
-            part = block_sums(row_block, column_block)
-            sums[row_sets, column_sets] += part / 2 if row_block is column_block else part
-    return sums + sums.T if rows is columns else sums
+            yield row_sets, column_sets, row_block, column_block
 
 
 def _blocks(rows: Ragged, side: int, whole: bool) -> list[tuple[slice, Ragged]]:
