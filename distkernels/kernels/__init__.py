@@ -18,6 +18,7 @@ KERNELS: "Registry[Kernel]" = Registry(
         "subspace": "distkernels.kernels.subspace:Subspace",
         "logeuclid": "distkernels.kernels.logeuclid:Logeuclid",
         "cholesky": "distkernels.kernels.cholesky:Cholesky",
+        "riemann": "distkernels.kernels.riemann:Riemann",
         "manifold": "distkernels.kernels.manifold:Manifold",
         "dmk": "distkernels.kernels.match:Dmk",
         "smk": "distkernels.kernels.match:Smk",

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from distkernels.kernels.base import Cost, Kernel
+from distkernels.kernels.base import Cost
 from distkernels.kernels.batch import Batch
+from distkernels.kernels.covariances import CovarianceDistance
 from distkernels.kernels.devices.base import Array, Device
 from distkernels.kernels.linalg.products import (
     FLOP_SECONDS,
@@ -25,15 +26,14 @@ from distkernels.kernels.linalg.triangles import (
     triangle_length,
 )
 from distkernels.kernels.representation import Ragged, Representation
-from distkernels.sets import Floats, Indices, Sets
-from distkernels.settings import parameter
+from distkernels.sets import Indices, Sets
 
 _WIDEST_TRIANGLE = 2048
 """Past this width a triangle takes over 8 MB, and factors are compared as they are."""
 
 
 @dataclass(frozen=True, eq=False)
-class Logeuclid(Kernel):
+class Logeuclid(CovarianceDistance):
     """‖log(Cᵢ + ρᵢI) − log(Cⱼ + ρⱼI)‖²_F for the sets' covariances C.
 
     log(C + ρI) = FᵀF + log(ρ)·I, where F (k×d) has the rank of the set, so no d×d matrix is decomposed. A
@@ -41,29 +41,12 @@ class Logeuclid(Kernel):
     """
 
     name = "logeuclid"
-    needs_spread = True
-
-    ridge: float = parameter(1e-3, "The ridge ρ.", low=1e-12)
-    normalize: bool = parameter(True, "Divide each covariance by its trace.")
-    relative: bool = parameter(False, "Without normalize, multiply ρ by the trace (by ρ, if that is 0).")
 
     def represent(self, batch: Batch) -> Representation:
-        device, spectrum = batch.device, batch.spectrum()
-        squares, directions = spectrum["squares"], spectrum.resident("directions")
-        owners = np.repeat(np.arange(len(squares)), squares.sizes)
-
-        def totals(values: Floats) -> Floats:
-            return np.bincount(owners, values, len(squares)).astype(np.float64)
-
-        variances = squares.values / (batch.sets.sizes - 1)[owners]
-        traces = totals(variances)
-        units = np.where(traces > 0, traces, self.ridge if self.relative and not self.normalize else 1)
-        logs = np.log1p(variances / (units[owners] if self.normalize or self.relative else 1) / self.ridge)
-        factors = directions.values * device.put(np.sqrt(logs, dtype=np.float32))[:, None]
-        arrays = {"factors": Ragged(factors, squares.offsets), "norms": totals(logs**2)}
-        if self.relative and not self.normalize:
-            arrays |= {"shifts": np.log(units), "traces": totals(logs)}
-        return Representation(device, **arrays)
+        logs, arrays = self._logarithms(batch)
+        lengths = batch.device.put(np.sqrt(logs.values, dtype=np.float32))
+        factors = batch.spectrum().resident("directions").values * lengths[:, None]
+        return Representation(batch.device, factors=Ragged(factors, logs.offsets), **arrays)
 
     def tile(self, rows: Representation, columns: Representation) -> NDArray[np.float32]:
         device, ours, theirs = rows.device, rows.resident("factors"), columns.resident("factors")
@@ -75,12 +58,7 @@ class Logeuclid(Kernel):
             norms = rows.resident("norms") / 2, columns.resident("norms") / 2
             distances = triangle_distances(device, _triangles(rows), _triangles(columns), norms)
             distances *= 2
-        if self.relative and not self.normalize:
-            shift, trace = (
-                rows.resident(key)[:, None] - columns.resident(key) for key in ("shifts", "traces")
-            )
-            distances = (distances + shift * (2 * trace + width * shift)).clip(min=0)
-        return as_tile(device, distances)
+        return as_tile(device, self._with_ridges(distances, rows, columns, width))
 
     def cost(self, sizes: Indices, width: int) -> Cost:
         ranks, length = np.minimum(sizes - 1, width).astype(float), triangle_length(width)
@@ -95,9 +73,8 @@ class Logeuclid(Kernel):
         return Cost(set_bytes, seconds, load, max(scratch, decomposition_bytes(sizes, width)))
 
     def noise(self, sample: Sets) -> float:
-        largest = 1.0 if self.normalize or self.relative else 4 * float(np.abs(sample.frames).max()) ** 2
         rank = min(int(sample.sizes.max()), sample.width)
-        return SQUARED_NOISE * rank * float(np.log1p(largest / self.ridge)) ** 2
+        return SQUARED_NOISE * rank * float(np.log1p(self._largest_ratio(sample))) ** 2
 
 
 def _triangles(sets: Representation) -> Array:

@@ -58,4 +58,5 @@ def test_thinning_keeps_the_shares_of_repeated_frames(device):
 
 
 def test_which_kernels_need_spread():
-    assert {name for name in NAMES if KERNELS[name].needs_spread} == {"subspace", "logeuclid", "cholesky"}
+    found = {name for name in NAMES if KERNELS[name].needs_spread}
+    assert found == {"subspace", "logeuclid", "cholesky", "riemann"}

@@ -16,7 +16,7 @@ def sets(golden):
     return Sets.from_arrays(golden["sets"])
 
 
-@pytest.mark.parametrize("name", reference.DISTANCES)
+@pytest.mark.parametrize("name", reference.PAPER_DISTANCES)
 def test_reference_distances(golden, name):
     found = reference.pairwise(name, golden["sets"])
     np.testing.assert_allclose(found, golden["distances"][name], rtol=0, atol=1e-6)
@@ -36,7 +36,7 @@ def test_patch_counts(golden, sets):
     assert [len(patches(frames, 12, 1.1)[1]) for frames in sets] == golden["patch_counts"]
 
 
-@pytest.mark.parametrize("name", reference.DISTANCES)
+@pytest.mark.parametrize("name", reference.PAPER_DISTANCES)
 def test_distances(golden, sets, device, name):
     assert_close(matrix(KERNELS[name](), device, sets), golden["distances"][name])
 

@@ -22,13 +22,15 @@ def real_sets(folder, data):
 @cache
 def answer(folder, data, name):
     sets = real_sets(folder, data)
+    if name == "riemann":  # its reference solves a d×d eigenproblem for each pair
+        sets = sets.take(slice(6))
     kernel = KERNELS[name]().fit(sets, seed=0)
-    return kernel, expected(kernel, sets)
+    return sets, kernel, expected(kernel, sets)
 
 
 @pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize("data", STEPS)
 def test_gallery_and_probes(public_data, device, data, name):
-    sets, (kernel, wanted) = real_sets(public_data, data), answer(public_data, data, name)
+    sets, kernel, wanted = answer(public_data, data, name)
     assert_close(matrix(kernel, device, sets), wanted, 2e-4)
     assert_close(matrix(kernel, device, sets.take(slice(3)), sets.take(slice(3, None))), wanted[:3, 3:], 2e-4)

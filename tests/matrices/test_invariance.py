@@ -14,7 +14,7 @@ from distkernels.matrices import plan
 from tests.galleries import ingest_gallery, make_gallery, score_table
 
 KERNELS = ["affine", "sanp", "mean", "subspace", "logeuclid", "cholesky", "manifold", "dmk", "smk"]
-KERNELS += ["pairs", "maxsim", "cosine"]
+KERNELS += ["pairs", "maxsim", "cosine", "riemann"]
 SETS, LABELS, NAMES = make_gallery(4, 4)
 PROBES = make_gallery(4, 2, first=20)[0]
 

@@ -8,12 +8,12 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg import eigvalsh, solve_triangular
 from scipy.sparse.csgraph import csgraph_from_dense, shortest_path
 from scipy.spatial.distance import pdist, squareform
 
-DISTANCES = ("mean", "subspace", "logeuclid", "cholesky", "affine", "sanp", "manifold")
-"""The papers' distances."""
+PAPER_DISTANCES = ("mean", "subspace", "logeuclid", "cholesky", "affine", "sanp", "manifold")
+DISTANCES = (*PAPER_DISTANCES, "riemann")
 NAMES = (*DISTANCES, "dmk", "smk", "pairs", "maxsim", "cosine")
 
 
@@ -52,6 +52,10 @@ def log_covariance(X, ridge=1e-3):
 def squared_distance(a, b):
     difference = (a - b).ravel()
     return difference @ difference
+
+
+def riemann_distance(A, B):
+    return np.sum(np.log(eigvalsh(B, A)) ** 2)
 
 
 def subspace(X, rank=10):
@@ -270,6 +274,7 @@ PAIRWISE = {
     "subspace": (subspace, subspace_distance),
     "logeuclid": (log_covariance, squared_distance),
     "cholesky": (lambda X, ridge=1e-2: np.linalg.cholesky(covariance(X, ridge)), squared_distance),
+    "riemann": (partial(covariance, ridge=1e-3), riemann_distance),
     "affine": (hull, affine_distance),
     "sanp": (sparse_hull, sanp_distance),
     "manifold": (patch_hulls, manifold_distance),

@@ -19,6 +19,11 @@ Polynomials = tuple[tuple[float, ...], tuple[float, ...]]
 Each has an even number of coefficients, highest power first.
 """
 
+WORST_CONDITION = 1e10
+"""Past this ratio to the largest, a float64 matrix's smallest eigenvalues have too few digits."""
+_LEAST_SINGULAR_VALUE = 1e-30
+"""Stands in for one that rounding has made 0, where its logarithm is needed."""
+
 
 class Device(ABC):
     """A place to compute. Kernels are written once, over `xp` and these methods."""
@@ -112,6 +117,17 @@ class Device(ABC):
         For the pair (i, j), G is ``blocks[i, :, j, :]`` of (p, k, g, l), and z joins ``left[i, :, j]`` of
         (p, k, g) to ``right[j, :, i]`` of (g, l, p). These are float32, and the forms float64.
         """
+
+    def squared_logs(self, factors: Array) -> Array:
+        """(m,) finite Σ log²λ over the eigenvalues of GGᵀ, for (m, k, k) float64 matrices G.
+
+        Where GGᵀ is badly conditioned, they are taken from the singular values of G.
+        """
+        values = self.xp.linalg.eigvalsh(factors @ factors.mT)
+        doubtful = values[:, 0] * WORST_CONDITION <= values[:, -1]
+        if doubtful.any():
+            values[doubtful] = self.xp.linalg.svdvals(factors[doubtful]).clip(min=_LEAST_SINGULAR_VALUE) ** 2
+        return (self.xp.log(values) ** 2).sum(1)
 
     @classmethod
     @cache

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from distkernels.compiled import compiled
 from distkernels.kernels.devices.base import Array, Device, Polynomials
+from distkernels.kernels.devices.log_spectra import squared_logs
 from distkernels.kernels.devices.schur import schur_forms
 from distkernels.sets import Indices
 
@@ -90,6 +91,13 @@ class NumpyDevice(Device):
 
     def schur_forms(self, blocks: Array, left: Array, right: Array, diagonal: float) -> Array:
         return schur_forms(blocks, np.ascontiguousarray(left), np.ascontiguousarray(right), diagonal)
+
+    def squared_logs(self, factors: Array) -> Array:
+        sums = squared_logs(factors)
+        left = ~np.isfinite(sums)
+        if left.any():
+            sums[left] = super().squared_logs(factors[left])
+        return sums
 
 
 @compiled(fastmath=True)

@@ -1,6 +1,5 @@
 """Rows scaled to unit length, whose products are cosines."""
 
-
 from distkernels.kernels.devices.base import Array, Device
 from distkernels.sets import Indices
 
