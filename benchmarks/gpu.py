@@ -27,6 +27,9 @@ PRODUCTS = {
     "logeuclid": (1, 1, WIDTH * (WIDTH + 1) // 2),
     "cholesky": (1, 1, WIDTH * (WIDTH + 1) // 2),
     "smk": (1, FRAMES, WIDTH),
+    "pairs": (1, FRAMES, WIDTH),
+    "maxsim": (1, FRAMES, WIDTH),
+    "cosine": (1, 1, WIDTH),
 }
 """Products for one pair of sets, rows of a set in each, and the length of a row."""
 CPU_SETS = 400

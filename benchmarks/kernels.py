@@ -2,8 +2,8 @@
 
     python -m benchmarks.kernels [WORD...]
 
-A word is `main` or `sweep` for one table, a kernel's name, `pool`, or part of a shape's name. Times are CPU
-seconds on one thread. With DISTKERNELS_TEST_DATA, the main table uses ETH-80 (B. Leibe and B. Schiele, 2003).
+A word is `main`, `frames` or `sweep` for one table, a kernel's name, `pool`, or part of a shape's name. Times are
+CPU seconds on one thread. With DISTKERNELS_TEST_DATA, the main table uses ETH-80 (B. Leibe and B. Schiele, 2003).
 """
 
 import os
@@ -30,12 +30,13 @@ from distkernels.sets import Sets
 from distkernels.settings import Settings
 from distkernels.store.selection import Selection
 from tests.reference import datasets
-from tests.reference.kernels import DISTANCES, NAMES
+from tests.reference.kernels import DISTANCES, NAMES, PAPER_DISTANCES
 
-POOL = (*DISTANCES, "dmk")
+POOL = (*PAPER_DISTANCES, "dmk")
 OVER_NUMPY = {"dmk": 8, "smk": 8, "affine": 6, "sanp": 25, "manifold": 15, "pool": 20}
-OVER_PYRIEMANN = {"logeuclid": 20, "cholesky": 150}
-SHARE_OF_PRODUCT = 0.8
+OVER_PYRIEMANN = {"logeuclid": 20, "cholesky": 150, "riemann": 2}
+SHARE_OF_PRODUCT = {"dmk": 0.8, "smk": 0.8, "subspace": 0.8, "pairs": 0.75, "maxsim": 0.75}
+FRAME_SHAPES = [(200, 41, 1500), (400, 41, 128), (3000, 8, 128), (3000, 8, 12)]
 
 
 def synthetic(sizes: Sequence[int], width: int, seed: int = 0) -> list[np.ndarray]:
@@ -64,6 +65,9 @@ SHAPES: dict[str, Callable[[], Job]] = {
     "d = 12: 300 sets, n = 20": partial(uniform, 300, 20, 12),
     "d = 128: 150 sets, n = 41": partial(uniform, 150, 41, 128),
     "d = 768: 60 sets, n = 41": partial(uniform, 60, 41, 768),
+    "EEG, d = 8: 300 sets, n = 128": partial(uniform, 300, 128, 8),
+    "EEG, d = 22: 288 sets, n = 256": partial(uniform, 288, 256, 22),
+    "EEG, d = 64: 200 sets, n = 256": partial(uniform, 200, 256, 64),
     "ragged: 80 sets, n = 1 to 500, d = 128": lambda: Job(
         synthetic([1, 500, 3, 10, 60, 2, 10, 25] * 10, 128), period=8
     ),
@@ -93,7 +97,7 @@ def our_seconds(name: str, job: Job, dmk: Dmk, budget: float) -> float:
     sides = (job.probes, job.gallery) if job.probes else (job.gallery,)
     if name in DISTANCES:
         return cpu_seconds(partial(dk.pairwise_distances, *sides, metric=name), budget)
-    if name == "smk":
+    if name not in ("dmk", "pool"):
         return cpu_seconds(partial(dk.pairwise_kernels, *sides, kernel=name), budget)
 
     def run() -> None:
@@ -109,7 +113,8 @@ def our_seconds(name: str, job: Job, dmk: Dmk, budget: float) -> float:
 def main_table(names: Sequence[str]) -> None:
     source, job = eth80_shaped()
     dmk, (n, width) = fit_anchors(job), job.gallery[0].shape
-    vector_pairs = {"dmk": dmk.anchors * dmk.neighbors**2, "smk": n**2, "subspace": 10**2}
+    vector_pairs = {"dmk": dmk.anchors * dmk.neighbors**2, "subspace": 10**2}
+    vector_pairs |= dict.fromkeys(["smk", "pairs", "maxsim"], n**2)
     title = f"Kernels on {len(job.gallery)} sets of {n} frames, d = {width} ({source})"
     print_header(title, "Kernel", "Time", "Yardstick", "Its time", "Ratio", "Target", "")
     numpy = {}
@@ -128,10 +133,19 @@ def main_table(names: Sequence[str]) -> None:
             limit = product_seconds(2 * width * vector_pairs[name] * job.n_pairs, width)
             shares = (
                 f"{limit / ours:.0%}",
-                f"{SHARE_OF_PRODUCT:.0%}",
-                verdict(limit / ours >= SHARE_OF_PRODUCT),
+                f"{SHARE_OF_PRODUCT[name]:.0%}",
+                verdict(limit / ours >= SHARE_OF_PRODUCT[name]),
             )
             print_row(label, duration(ours), "bare product", duration(limit), *shares)
+
+
+def frame_table(names: Sequence[str]) -> None:
+    print_header("Share of the bare product's rate on synthetic sets", "Shape", *names)
+    for g, n, width in FRAME_SHAPES:
+        job = uniform(g, n, width)
+        limit = product_seconds(2 * width * n**2 * job.n_pairs, width)
+        shares = (f"{limit / our_seconds(name, job, Dmk(), 1):.0%}" for name in names)
+        print_row(f"{g:,} sets: n = {n}, d = {width:,}", *shares)
 
 
 def print_speedup(name: str, ours: float, yardstick: str, theirs: float, target: float) -> None:
@@ -180,10 +194,14 @@ def main(words: Sequence[str] = ()) -> None:
                 our_seconds(name, warm_up, fit_anchors(warm_up), 0)
         if is_chosen("main", others):
             main_table(names)
+        if is_chosen("frames", others) and (
+            framed := [name for name in ("pairs", "maxsim") if name in names]
+        ):
+            frame_table(framed)
         if shapes and names != ["pool"]:
             sweep([name for name in names if name != "pool"], shapes)
     print(
-        "\nOne thread, representations included, k-means aside. `pool` is the seven distances and dmk together. "
+        "\nOne thread, representations included, k-means aside. `pool` is the papers' seven distances and dmk. "
         "NumPy and pyRiemann are timed on some of the sets, and scaled by the numbers of sets and pairs."
     )
 

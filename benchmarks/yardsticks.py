@@ -45,7 +45,7 @@ def product_seconds(flops: float, width: int) -> float:
 
 def numpy_seconds(name: str, job: Job, anchors: np.ndarray, budget: float) -> float:
     """The reference's time. `dmk` is timed on one anchor, and scaled by their number."""
-    if name in reference.DISTANCES:
+    if name in reference.PAIRWISE:
         represent, distance = reference.PAIRWISE[name]
         return _scaled(job, represent, partial(reference.compare, distance), budget)
     if name == "smk":
@@ -56,6 +56,11 @@ def numpy_seconds(name: str, job: Job, anchors: np.ndarray, budget: float) -> fl
 
 def pyriemann_seconds(name: str, job: Job, budget: float) -> float:
     """`pairwise_distance` on the same regularised covariances. Making them is not counted."""
+    if name == "riemann":
+        few = np.array(reference.each(partial(reference.covariance, ridge=1e-3), job.gallery[:100]))
+        few = few[: max(4, 2**18 // few[0].size)]
+        call = partial(pairwise_distance, few, metric=name, squared=True)
+        return job.n_pairs * cpu_seconds(call, budget) / (len(few) * (len(few) + 1) / 2)
     ridge, metric = {"logeuclid": (1e-3, "euclid"), "cholesky": (1e-2, "chol")}[name]
     few = np.array(reference.each(partial(reference.covariance, ridge=ridge), job.gallery[:4]))
     if name == "cholesky":
