@@ -18,10 +18,14 @@ KERNELS: "Registry[Kernel]" = Registry(
         "subspace": "distkernels.kernels.subspace:Subspace",
         "logeuclid": "distkernels.kernels.logeuclid:Logeuclid",
         "cholesky": "distkernels.kernels.cholesky:Cholesky",
+        "riemann": "distkernels.kernels.riemann:Riemann",
         "manifold": "distkernels.kernels.manifold:Manifold",
         "dmk": "distkernels.kernels.match:Dmk",
         "smk": "distkernels.kernels.match:Smk",
         "chisd": "distkernels.kernels.chisd:Chisd",
+        "pairs": "distkernels.kernels.frames:Pairs",
+        "maxsim": "distkernels.kernels.frames:Maxsim",
+        "cosine": "distkernels.kernels.cosine:Cosine",
     },
 )
 

@@ -19,6 +19,11 @@ Polynomials = tuple[tuple[float, ...], tuple[float, ...]]
 Each has an even number of coefficients, highest power first.
 """
 
+WORST_CONDITION = 1e10
+"""Past this ratio to the largest, a float64 matrix's smallest eigenvalues have too few digits."""
+_LEAST_SINGULAR_VALUE = 1e-30
+"""Stands in for one that rounding has made 0, where its logarithm is needed."""
+
 
 class Device(ABC):
     """A place to compute. Kernels are written once, over `xp` and these methods."""
@@ -95,12 +100,34 @@ class Device(ABC):
         """Block sums of a function of cosines, and the largest magnitude in each row of cosines."""
 
     @abstractmethod
+    def exponential_sums(self, cosines: Array, rows: Indices, columns: Indices, sharpness: float) -> Array:
+        """Block sums of exp(sharpness·(cosine − 1)), each term right to six digits or below 1e-36.
+
+        `cosines` may be overwritten.
+        """
+
+    @abstractmethod
+    def best_means(self, values: Array, rows: Indices, columns: Indices) -> Array:
+        """(p, g) for each block, none empty: the mean of its rows' maxima, averaged with that of its columns'."""
+
+    @abstractmethod
     def schur_forms(self, blocks: Array, left: Array, right: Array, diagonal: float) -> Array:
         """(p, g) quadratic forms zᵀ[[cI, G], [Gᵀ, cI]]⁻¹z, where c is `diagonal` and ‖G‖₂ < c.
 
         For the pair (i, j), G is ``blocks[i, :, j, :]`` of (p, k, g, l), and z joins ``left[i, :, j]`` of
         (p, k, g) to ``right[j, :, i]`` of (g, l, p). These are float32, and the forms float64.
         """
+
+    def squared_logs(self, factors: Array) -> Array:
+        """(m,) finite Σ log²λ over the eigenvalues of GGᵀ, for (m, k, k) float64 matrices G.
+
+        Where GGᵀ is badly conditioned, they are taken from the singular values of G.
+        """
+        values = self.xp.linalg.eigvalsh(factors @ factors.mT)
+        doubtful = values[:, 0] * WORST_CONDITION <= values[:, -1]
+        if doubtful.any():
+            values[doubtful] = self.xp.linalg.svdvals(factors[doubtful]).clip(min=_LEAST_SINGULAR_VALUE) ** 2
+        return (self.xp.log(values) ** 2).sum(1)
 
     @classmethod
     @cache

@@ -1,6 +1,6 @@
 """Tiles from matrix products of stacked rows, with the digits that cancellation costs put back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,28 +25,48 @@ BlockSums = Callable[[Ragged, Ragged], Array]
 def pair_sums(device: Device, rows: Ragged, columns: Ragged, block_sums: BlockSums) -> Array:
     """(p, g) sums over all pairs of one set's rows with another's, from `block_sums` of cache-sized parts."""
     sums = device.zeros((len(rows), len(columns)), device.xp.float64)
-    row_blocks = _blocks(rows, device.block_rows)
-    if rows is columns:
-        column_blocks = row_blocks
-    else:  # a thin product can be longer
-        column_blocks = _blocks(columns, device.block_rows * (4 if len(row_blocks) == 1 else 1))
-    for i, (row_sets, row_block) in enumerate(row_blocks):
-        for column_sets, column_block in column_blocks[i if rows is columns else 0 :]:
-            part = block_sums(row_block, column_block)
-            sums[row_sets, column_sets] += part / 2 if row_block is column_block else part
+    for row_sets, column_sets, a, b in _block_pairs(device, rows, columns, whole=False):
+        part = block_sums(a, b)
+        sums[row_sets, column_sets] += part / 2 if a is b else part
     return sums + sums.T if rows is columns else sums
 
 
-def _blocks(rows: Ragged, side: int) -> list[tuple[slice, Ragged]]:
-    """Runs of whole sets with about `side` rows in all, and pieces of longer sets."""
+def pair_values(device: Device, rows: Ragged, columns: Ragged, block_values: BlockSums) -> Array:
+    """(p, g) float32 values of a symmetric function of two sets with rows, from runs of whole sets."""
+    values = device.empty((len(rows), len(columns)), device.xp.float32)
+    for row_sets, column_sets, a, b in _block_pairs(device, rows, columns, whole=True):
+        part = block_values(a, b)
+        values[row_sets, column_sets] = (part + part.T) / 2 if a is b else part
+        if rows is columns and a is not b:
+            values[column_sets, row_sets] = part.T
+    return values
+
+
+def _block_pairs(
+    device: Device, rows: Ragged, columns: Ragged, whole: bool
+) -> Iterator[tuple[slice, slice, Ragged, Ragged]]:
+    """The sets and the rows of each pair of blocks; of one triangle, if ``rows is columns``."""
+    row_blocks = _blocks(rows, device.block_rows, whole)
+    if rows is columns:
+        column_blocks = row_blocks
+    else:  # a thin product can be longer
+        column_blocks = _blocks(columns, device.block_rows * (4 if len(row_blocks) == 1 else 1), whole)
+    for i, (row_sets, row_block) in enumerate(row_blocks):
+        for column_sets, column_block in column_blocks[i if rows is columns else 0 :]:
+            yield row_sets, column_sets, row_block, column_block
+
+
+def _blocks(rows: Ragged, side: int, whole: bool) -> list[tuple[slice, Ragged]]:
+    """Runs of whole sets with about `side` rows in all, and longer sets, in pieces unless `whole`."""
     blocks, heights = [], np.maximum(rows.sizes, 1)
     total = int(heights.sum())
     side = total // max(1, round(total / side)) + min(int(heights.max()), side // 4)  # leaves no sliver
     for sets in runs(heights, side):
         run = rows[sets]
-        for start in range(0, len(run.values), side):
+        step = max(side, len(run.values)) if whole else side
+        for start in range(0, len(run.values), step):
             blocks.append(
-                (sets, Ragged(run.values[start : start + side], (run.offsets - start).clip(0, side)))
+                (sets, Ragged(run.values[start : start + step], (run.offsets - start).clip(0, step)))
             )
     return blocks
 
