@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
+import numpy as np
+
 from distkernels.evaluation.metrics import Answers
 from distkernels.index.cost import learning_seconds
 from distkernels.learn.calibration import DEFAULT_RULE, KnownRule
@@ -29,23 +31,36 @@ class Gallery:
     """The kernels of all methods, fitted on the learning sample."""
 
 
+@dataclass(frozen=True, eq=False)
+class Probes:
+    """All that a fitted method is given to answer: p sets, whose frames and kernel values it may ask for."""
+
+    source: KernelSource
+    sets: Indices
+    gallery: Indices
+    """This and `sets` are positions in `source`."""
+
+    def raw(self, kernels: Sequence[FeatureKernel], landmarks: Indices) -> Sequence[Floats]:
+        """One (p, m) array for each kernel, against these sets of the gallery."""
+        matrices = self.source.matrices(kernels, self.sets, self.gallery[landmarks], "Comparing probes")
+        return list(map(np.asarray, matrices))
+
+
 class FittedMethod(Protocol):
-    """A method fitted on a gallery. `raw` is one (p, m) array for each of `kernels`, against `landmarks`."""
+    """A method fitted on a gallery."""
 
     @property
-    def kernels(self) -> Sequence[FeatureKernel]: ...
-
-    @property
-    def landmarks(self) -> Indices: ...
+    def landmarks(self) -> Indices:
+        """The m gallery sets that probes are compared with."""
 
     @property
     def weights(self) -> Mapping[str, float]:
         """Those that were learned, by kernel; empty if the method learns none."""
 
-    def closeness(self, raw: Sequence[Floats]) -> Floats:
+    def closeness(self, probes: Probes) -> Floats:
         """(p, m) rows of the one kernel that the method works with."""
 
-    def answer(self, raw: Sequence[Floats]) -> Answers: ...
+    def answer(self, probes: Probes) -> Answers: ...
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -116,9 +131,10 @@ class _FittedPipeline:
     weights: Mapping[str, float]
     threshold: float | None
 
-    def closeness(self, raw: Sequence[Floats]) -> Floats:
-        return self.model.unify(raw)
+    def closeness(self, probes: Probes) -> Floats:
+        return self.model.unify(probes.raw(self.kernels, self.landmarks))
 
-    def answer(self, raw: Sequence[Floats]) -> Answers:
+    def answer(self, probes: Probes) -> Answers:
+        raw = probes.raw(self.kernels, self.landmarks)
         scores = self.model.score(raw, threshold=self.threshold)
         return Answers(scores.table, self.model.matches(raw), scores.confidence, scores.known)

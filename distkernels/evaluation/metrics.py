@@ -25,6 +25,13 @@ class Answers:
     confidence: Floats | None = None
     known: Mask | None = None
 
+    @classmethod
+    def by_nearest_set(cls, set_scores: Floats, labels: Indices) -> Self:
+        """A class scores as its best gallery set."""
+        order = np.argsort(labels, kind="stable")
+        starts = np.flatnonzero(np.diff(labels[order], prepend=-1))
+        return cls(np.maximum.reduceat(set_scores[:, order], starts, axis=1), set_scores)
+
 
 @dataclass(frozen=True, eq=False)
 class Trials:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from distkernels.errors import InputError
-from distkernels.evaluation.method import FittedMethod, Gallery, Method
+from distkernels.evaluation.method import FittedMethod, Gallery, Method, Probes
 from distkernels.evaluation.metrics import Trials
 from distkernels.evaluation.splits import Population, Split
 from distkernels.evaluation.summary import KernelPicture, Outcome
@@ -16,7 +16,7 @@ from distkernels.learn.options import FitOptions
 from distkernels.learn.pool import Pool
 from distkernels.matrices.memory import MemoryMatrix, MemorySource
 from distkernels.runtime.executors import Runtime, Threads
-from distkernels.sets import Floats, Indices
+from distkernels.sets import Indices
 from distkernels.store.selection import Selection
 
 BLOCK_PAIRS = 1 << 22
@@ -84,7 +84,7 @@ class SplitRunner:
             source = self._source(runtime)  # a new one, so that the last block's values are freed
             for name, model in fitted.items():
                 with _timed(seconds, name):
-                    answers = model.answer(_raw(source, model, probes, split))
+                    answers = model.answer(Probes(source, probes, split.gallery))
                 trials[name].append(
                     Trials.of(answers, self.population.classes, number, split.gallery, probes)
                 )
@@ -116,12 +116,8 @@ class SplitRunner:
 
         columns = few(landmarks)
         rows = np.concatenate([landmarks[columns], split.probes[few(split.probes)]])
-        values = model.closeness(_raw(source, model, rows, split))[:, columns]
+        values = model.closeness(Probes(source, rows, split.gallery))[:, columns]
         return KernelPicture(values, rows, landmarks[columns])
-
-
-def _raw(source: MemorySource, model: FittedMethod, sets: Indices, split: Split) -> Sequence[Floats]:
-    return source.matrices(model.kernels, sets, split.gallery[model.landmarks], "Comparing probes")
 
 
 @contextmanager

@@ -11,7 +11,7 @@ import numpy as np
 from distkernels.errors import InputError
 from distkernels.evaluation.baselines.discriminants import Cdl, Gda
 from distkernels.evaluation.baselines.mkldr import Mkldr
-from distkernels.evaluation.method import FittedMethod, Gallery, Method
+from distkernels.evaluation.method import FittedMethod, Gallery, Method, Probes
 from distkernels.evaluation.metrics import Answers
 from distkernels.learn.source import FeatureKernel
 from distkernels.sets import Floats, Indices
@@ -40,23 +40,22 @@ class Neighbours:
     def landmarks(self) -> Indices:
         return np.arange(len(self.labels))
 
-    def closeness(self, raw: Sequence[Floats]) -> Floats:
+    def closeness(self, probes: Probes) -> Floats:
+        raw = probes.raw(self.kernels, self.landmarks)
         total = np.zeros(raw[0].shape)
         for term, values in zip(self.terms, raw, strict=True):
             total += term(values.astype(np.float64))
         return total
 
-    def answer(self, raw: Sequence[Floats]) -> Answers:
-        scores = self.closeness(raw)
+    def answer(self, probes: Probes) -> Answers:
+        scores = self.closeness(probes)
         if self.directions is not None and self.coordinates is not None:
             origin = self.coordinates.mean(axis=0)
-            probes, gallery = scores @ self.directions - origin, self.coordinates - origin
+            points, gallery = scores @ self.directions - origin, self.coordinates - origin
             lengths = np.square(gallery).sum(axis=1)
-            squares = np.square(probes).sum(axis=1)[:, None] + lengths - 2 * probes @ gallery.T
+            squares = np.square(points).sum(axis=1)[:, None] + lengths - 2 * points @ gallery.T
             scores = -np.sqrt(squares.clip(min=0) / lengths.mean())  # on one scale in every split
-        order = np.argsort(self.labels, kind="stable")
-        starts = np.flatnonzero(np.diff(self.labels[order], prepend=-1))
-        return Answers(np.maximum.reduceat(scores[:, order], starts, axis=1), scores)
+        return Answers.by_nearest_set(scores, self.labels)
 
 
 def _squares(gallery: Gallery, kernels: Sequence[FeatureKernel], sets: Indices) -> list[Floats]:
