@@ -19,8 +19,8 @@ Output = Annotated[str, Argument(help="A store, an index or a gram output.")]
 Versioned = Annotated[str, Argument(help="A store or an index.")]
 
 _METHODS = (
-    "skl, dmk, average, skl-printed, mkldr, smk, smk3, ahisd, chisd, sanp, mmd, cdl, gda, a kernel by itself "
-    "such as hog/subspace, or all. [default: skl]"
+    "skl, dmk, average, skl-printed, mkldr, smk, smk3, ahisd, chisd, sanp, mmd, cdl, gda, frame-lda, "
+    "mean-cosine, a kernel by itself such as hog/subspace, or all. [default: skl]"
 )
 
 

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 _PREVIEW_ROWS = 20
 _DEMO_ROWS = 10
 _FIGURE_TITLES = {
+    "balanced_accuracy": "balanced",
     "mean_average_precision": "mAP",
     "equal_error_rate": "EER",
     "confidence": "confidence",

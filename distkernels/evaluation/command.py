@@ -151,7 +151,7 @@ def _own_kernels(methods: Mapping[str, Method], features: Iterable[str]) -> list
     """The kernels that the methods weigh; or, if none learns weights, that they use."""
     weighing = [method for method in methods.values() if method.learns_weights] or methods.values()
     names = [name for method in weighing for name in method.kernel_names]
-    return [f"{feature}/{kernel}" for feature, kernel in resolve(names, features)]
+    return [f"{feature}/{kernel}" for feature, kernel in resolve(names, features)] if names else []
 
 
 def _run_splits(plan: EvaluationPlan, runner: SplitRunner) -> Iterator[SplitResult]:

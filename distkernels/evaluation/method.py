@@ -15,8 +15,10 @@ from distkernels.learn.options import FitOptions
 from distkernels.learn.pipeline import Groups, check_gallery, fit_model
 from distkernels.learn.pool import Pool, resolve
 from distkernels.learn.source import FeatureKernel, KernelSource
+from distkernels.matrices.plan import Estimate
 from distkernels.sets import Floats, Indices
 from distkernels.settings import Scalar
+from distkernels.store.selection import Selection
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,6 +91,13 @@ class Method(ABC):
     def seconds(self, n_kernels: int, n_sample: int, n_sets: int) -> float:
         """The time to fit, once the kernels are computed."""
         return learning_seconds(n_kernels, n_sample, n_sets, self.n_landmarks(n_sets))
+
+    def frame_cost(self, gallery: Selection, probes: Selection) -> Estimate:
+        """The time and memory of any work on the frames themselves, besides the kernels."""
+        return Estimate()
+
+    def check_width(self, width: int) -> None:  # noqa: B027
+        """Refuse frames of this many values, over all features, if the method cannot hold them."""
 
     @abstractmethod
     def check(self, labels: Indices) -> None:

@@ -102,6 +102,11 @@ class Trials:
         """(splits,) the share of enrolled classes' probes that got their own label."""
         return np.bincount(self.split, self.correct) / np.bincount(self.split, self.rank > 0)
 
+    @property
+    def balanced_accuracy(self) -> float:
+        """The mean of the classes' accuracies, each over all splits, since one split may try a single probe."""
+        return float(np.nanmean(self.per_class(int(self.truth.max()) + 1)[1]))
+
     def mean(self, values: Floats) -> float | None:
         """The mean over probes of enrolled classes, or None where a value is missing."""
         return _number(np.average(values, weights=self.weight))

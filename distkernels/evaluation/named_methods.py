@@ -6,6 +6,7 @@ from typing import Any
 
 from distkernels.errors import InputError
 from distkernels.evaluation.baselines.discriminants import Cdl, Gda
+from distkernels.evaluation.baselines.frames import FrameLda, MeanCosine
 from distkernels.evaluation.baselines.methods import DiscriminantMethod, MultipleKernels, Nearest
 from distkernels.evaluation.baselines.mkldr import Mkldr
 from distkernels.evaluation.method import Method, Pipeline
@@ -19,7 +20,7 @@ SECTIONS = {"mkldr": Mkldr, "cdl": Cdl, "gda": Gda}
 """The settings of the baselines."""
 
 _NEAREST = {"ahisd": ("affine",), "chisd": ("chisd", "mean"), "sanp": ("sanp",), "mmd": ("manifold",)}
-_NAMED = [*METHODS, "mkldr", "smk", "smk3", *_NEAREST, "cdl", "gda"]
+_NAMED = [*METHODS, "mkldr", "smk", "smk3", *_NEAREST, "cdl", "gda", "frame-lda", "mean-cosine"]
 _ALONE = "-kernel"
 """The suffix that names a single kernel as a method, where a baseline has the kernel's plain name."""
 
@@ -74,6 +75,10 @@ class NamedMethods:
             case "gda":
                 gda = self.settings.build(name, Gda)
                 return DiscriminantMethod(kernel_names=("subspace",), solver=gda, scale=1)
+            case "frame-lda":
+                return FrameLda()
+            case "mean-cosine":
+                return MeanCosine()
             case "smk3":
                 return replace(self.alone("smk"), changes={"power": 3})
         kernel = name.removesuffix(_ALONE)

@@ -43,8 +43,8 @@ class EvaluationPlan:
     @cached_property
     def _pools(self) -> dict[str, list[FeatureKernel]]:
         """Each method's kernels, before they are fitted."""
-        runner = self.runner
-        pool = unfitted_kernels(runner.selection.widths, runner.kernel_names, runner.options.settings)
+        runner, names = self.runner, self.runner.kernel_names
+        pool = unfitted_kernels(runner.selection.widths, names, runner.options.settings) if names else []
         return {name: method.planned(pool) for name, method in runner.methods.items()}
 
     @cached_property
@@ -54,6 +54,11 @@ class EvaluationPlan:
     @cached_property
     def _n_sample(self) -> int:
         return min(len(self.largest.gallery), self.runner.options.settings.build("sample", Sample).sets)
+
+    @cached_property
+    def _frame_costs(self) -> list[Estimate]:
+        gallery, probes = map(self.runner.selection.take, (self.largest.gallery, self.largest.probes))
+        return [method.frame_cost(gallery, probes) for method in self.runner.methods.values()]
 
     @cached_property
     def shared(self) -> tuple[list[FeatureKernel], SetParts]:
@@ -96,7 +101,8 @@ class EvaluationPlan:
             for each in pool[: options.max_kernels if method.learns_weights else None]:
                 widths[each.key] = max(widths.get(each.key, 0), method.n_landmarks(g))
         rows = g + min(len(self.largest.probes), BLOCK_PAIRS / g)
-        working = 48.0 * max(min(max(widths.values()), MAX_GALLERY) ** 2, (rows - g) * g)
+        working = 48.0 * max(min(max(widths.values(), default=0), MAX_GALLERY) ** 2, (rows - g) * g)
+        working += sum(cost.memory_bytes for cost in self._frame_costs)
         return 4.0 * rows * sum(widths.values()) + 40.0 * self._n_sample**2 * len(self._kernels) + working
 
     @property
@@ -110,6 +116,8 @@ class EvaluationPlan:
         for name, method in self.runner.methods.items():
             try:
                 method.check(self.runner.population.classes[self.largest.gallery])
+                if name not in self.runner.optional:
+                    method.check_width(sum(self.runner.selection.widths.values()))
             except InputError as error:
                 raise InputError(f"Method {name} cannot run. {error}") from None
         if self.split_bytes > MAX_SPLIT_BYTES:
@@ -135,6 +143,7 @@ class EvaluationPlan:
             self.runner.methods[name].seconds(len(pool), self._n_sample, g)
             for name, pool in self._pools.items()
         )
+        fitting += sum(cost.seconds for cost in self._frame_costs)
         depth = min(m, int(self.runner.population.classes.max()))
         scoring = len(self._pools) * g * len(probes) * (_SCORE_SECONDS + PRODUCT_SECONDS * depth)
         return total + Estimate(seconds=fitting + scoring)

@@ -40,6 +40,7 @@ class Evaluation(Result):
                 "std": figures["std"],
                 "interval_low": figures["interval"][0],
                 "interval_high": figures["interval"][1],
+                "balanced_accuracy": figures.get("balanced_accuracy"),  # an old job's record has none
                 **{
                     key: figures[key]
                     for key in ("mean_average_precision", "equal_error_rate", "confidence", "known")

@@ -100,7 +100,10 @@ class SplitRunner:
 
     def _gallery(self, source: MemorySource, sets: Indices) -> Gallery:
         labels = np.unique(self.population.classes[sets], return_inverse=True)[1]
-        pool = Pool.fit(source, self.kernel_names, self.options.settings, self.options.seed, labels)
+        if self.kernel_names:
+            pool = Pool.fit(source, self.kernel_names, self.options.settings, self.options.seed, labels)
+        else:
+            pool = Pool([], np.empty(0, np.int64), self.options.settings)
         return Gallery(source, labels, [self.population.groups[i] for i in sets], pool)
 
     def _picture(self, source: MemorySource, split: Split, model: FittedMethod) -> KernelPicture:

@@ -46,6 +46,8 @@ class MethodResult:
     splits: list[float]
     interval: list[float]
     """A 95% interval for the accuracy on new probes."""
+    balanced_accuracy: float
+    """The mean of the accuracies in `per_class`."""
     per_class: list[dict[str, Any]]
     """The label, trials and accuracy of each class that was tried."""
     cmc: list[float]
@@ -77,6 +79,7 @@ class MethodResult:
             std=float(accuracies.std(ddof=1)) if len(outcomes) > 1 else 0.0,
             splits=accuracies.tolist(),
             interval=[round(end, 12) for end in trials.interval(units)],
+            balanced_accuracy=trials.balanced_accuracy,
             per_class=[{"label": label, "trials": n, "accuracy": share} for label, n, share in by_class if n],
             cmc=trials.cmc(min(len(labels), MAX_RANKS)).tolist(),
             mean_average_precision=trials.mean(trials.precision),

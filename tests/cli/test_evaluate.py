@@ -37,7 +37,7 @@ def test_the_table_has_a_line_for_each_method_and_only_the_columns_that_apply(cl
     ).stdout.splitlines()
     gda = client.evaluate(store, method="gda", gallery_per_class=2, repeats=3).methods["gda"]
     assert lines[0].startswith("30 sets of 6 classes. 3 splits: 2 of each class")
-    assert lines[1].split() == ["method", "accuracy", "95%", "interval", "mAP", "EER"]
+    assert lines[1].split() == ["method", "accuracy", "95%", "interval", "balanced", "mAP", "EER"]
     assert lines[2].split()[:4] == ["gda", f"{gda['accuracy']:.1%}", "±", f"{100 * gda['std']:.1f}"]
     assert lines[3].startswith("ahisd")
 

@@ -50,12 +50,17 @@ class Neighbours:
     def answer(self, probes: Probes) -> Answers:
         scores = self.closeness(probes)
         if self.directions is not None and self.coordinates is not None:
-            origin = self.coordinates.mean(axis=0)
-            points, gallery = scores @ self.directions - origin, self.coordinates - origin
-            lengths = np.square(gallery).sum(axis=1)
-            squares = np.square(points).sum(axis=1)[:, None] + lengths - 2 * points @ gallery.T
-            scores = -np.sqrt(squares.clip(min=0) / lengths.mean())  # on one scale in every split
+            spread = np.sqrt(self.coordinates.var(axis=0).sum())  # for one scale in every split
+            scores = -distances(scores @ self.directions, self.coordinates) / spread
         return Answers.by_nearest_set(scores, self.labels)
+
+
+def distances(points: Floats, others: Floats) -> Floats:
+    """(p, g) Euclidean distances between (p, r) and (g, r) rows."""
+    origin = others.mean(axis=0)
+    points, others = points - origin, others - origin
+    squares = np.square(points).sum(axis=1)[:, None] + np.square(others).sum(axis=1) - 2 * points @ others.T
+    return np.sqrt(squares.clip(min=0))
 
 
 def _squares(gallery: Gallery, kernels: Sequence[FeatureKernel], sets: Indices) -> list[Floats]:
