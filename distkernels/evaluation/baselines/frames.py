@@ -118,7 +118,7 @@ class FrameLda(_FrameMethod):
         source, labels = gallery.source, gallery.labels
         self.check_width(sum(source.widths.values()))
         means = np.concatenate(list(_means(source, np.arange(len(labels)))))
-        counts = np.bincount(labels, source.sizes)
+        counts = np.bincount(labels, source.sizes).astype(np.float64)
         centres = np.zeros((len(counts), means.shape[1]))
         np.add.at(centres, labels, means * source.sizes[:, None])
         centres /= counts[:, None]

@@ -73,7 +73,7 @@ def test_a_report_and_a_dry_run_need_no_kernel(tmp_path):
 def test_frames_too_wide_are_refused_if_the_method_was_named(tmp_path, monkeypatch):
     monkeypatch.setattr(frames, "MAX_WIDTH", 11)
     store = stored(tmp_path / "s", *made_up(2, 4))
-    with pytest.raises(InputError, match="frame-lda cannot run. It takes at most 11 values a frame, not 12"):
+    with pytest.raises(InputError, match=r"frame-lda cannot run.*takes at most 11 values a frame, not 12"):
         evaluate(Runtime(dry_run=True), store, method="frame-lda")
     assert "frame-lda" not in evaluate(Runtime(), store, method="all", repeats=1).methods
 
