@@ -55,7 +55,12 @@ class Command:
 _WITH_SETS = ("labels", "names", "groups")
 
 COMMANDS = {
-    "ingest": Command("ingest.command:ingest", "results:Ingested", ("store",), data=("source", *_WITH_SETS)),
+    "ingest": Command(
+        "ingest.command:ingest",
+        "results:Ingested",
+        ("store", "like", "keep_out"),
+        data=("source", *_WITH_SETS),
+    ),
     "gram": Command(
         "gram:gram", "results:Gram", ("out", "index", "store", "against"), result_names_sets=False
     ),

@@ -43,5 +43,6 @@ def require_features(
         else:
             continue
         raise InputError(
-            f"The store {store} {problem}; ingest it again with the gallery's features and settings."
+            f"The store {store} {problem}; ingest its source into a new store with --like PATH, where PATH is "
+            "the index or the gallery's store."
         )

@@ -51,6 +51,8 @@ def ingest(
     features: list[str] | None = option(
         "LIST", "Features of pictures, such as dinov2. [default: pixels,hog,lbp]"
     ),
+    like: str | None = option("PATH", "Take the features and their settings from this store or index."),
+    keep_out: str | None = option("STORE", "Keep out the sets and labels that were removed from this store."),
 ) -> None:
     """Read sets into a store, or bring it up to date."""
     call.print(call.run())

@@ -32,6 +32,8 @@ def ingest(
     store: AnyPath,
     *,
     features: str | Sequence[str] | None = None,
+    like: AnyPath | None = None,
+    keep_out: AnyPath | None = None,
     prune: bool = False,
     max_removed: str | float | None = None,
     readmit: bool = False,
@@ -41,24 +43,34 @@ def ingest(
     """Add the source's new sets, replace its changed ones, and with `prune` remove those that it has lost.
 
     `source` is a path or URL, read with the `ReadOptions` in `reading`, or arrays with their `labels`, `names`
-    and `groups`. An existing store keeps its `features` and their `settings`.
+    and `groups`. An existing store keeps its `features` and their `settings`. A new one may take them from
+    `like`, a store or an index. What was removed from the store `keep_out` counts as removed from this one too.
     """
+    overrides = Settings.parse(settings)
+    if like is not None and (features is not None or overrides.values):
+        raise InputError("--like gives the features and their settings; leave out --features and --set.")
+    if keep_out is not None and readmit:
+        raise InputError("--readmit would let back what --keep-out keeps out; give only one of them.")
     versions = VersionedStore(Location.of(store), "store")
     newest = None if markers.is_vacant(versions.location, "store") else versions.newest()
     existing = versions.read(lambda head: StoreManifest.load(head.manifest)) if newest else None
-    listing, options = scan_source(runtime, source, reading, existing.features if existing else None)
-    chosen = _features(versions.location, existing, listing, features, Settings.parse(settings))
+    known = existing if like is None else _like(Location.of(like), versions.location, existing)
+    listing, options = scan_source(runtime, source, reading, known.features if known else None)
+    chosen = _features(versions.location, known, listing, features, overrides)
+    empty = StoreManifest(chosen, known.widths if known else {})
+    removals = frozenset[str]() if keep_out is None else _removals(Location.of(keep_out), source, options)
     limit = _PruneLimit.parse(max_removed)
     skipped = announce(listing)
-    update = _Update(listing, fingerprint_all(runtime, listing.entries), prune, readmit)
+    update = _Update(listing, fingerprint_all(runtime, listing.entries), prune, readmit, removals)
     if runtime.dry_run:
-        return _preview(runtime, update, existing or StoreManifest(chosen), skipped)
+        return _preview(runtime, update, existing or empty, skipped)
 
     def attempt(writer: GroupWriter, head: Generation | None) -> Ingested:
         if head is None:
-            old = StoreManifest(chosen)
+            stored = empty
         else:
-            old = existing if existing and head == newest else StoreManifest.load(head.manifest)
+            stored = existing if existing and head == newest else StoreManifest.load(head.manifest)
+        old = update.after_removals(stored)
         if old.features != chosen:
             raise InputError(
                 f"Another job has made {versions.location} with other features; give a new path."
@@ -81,14 +93,17 @@ def ingest(
             )
         if prune:
             limit.check(counts["removed"] + counts["halved"], old, "would remove or cut to under half")
+        counts["removed"] += len(stored.records) - len(old.records)
         for message in decoded.left_out:
             log.warning("Left out: %s", message)
+        if head is None and counts["barred"] == len(listing.entries):
+            raise InputError(f"Every set of the source was removed from {keep_out}; give another source.")
         if head is None and not new.records:
             raise InputError("None of the sets can be read; see the messages above.")
         if is_path(source) and options != ReadOptions(**old.readings.get(_source_key(source), {})):
             given = {name: value for name, value in asdict(options).items() if value}
             new = replace(new, readings={**old.readings, _source_key(source): given})
-        if head is None or any(getattr(new, part) != getattr(old, part) for part in _CONTENT):
+        if head is None or any(getattr(new, part) != getattr(stored, part) for part in _CONTENT):
             head = versions.publish(writer, head, new.write(writer), "ingest")
         elif new.readings != old.readings:  # the same sets, but `reindex --source` must read as this job did
             head = versions.publish(writer, head, new.write(writer), "ingest", head.origin)
@@ -118,10 +133,34 @@ def _source_key(source: AnyPath) -> str:
     return digest(Location.of(source).url)
 
 
-def _tombstones(entry: Entry) -> set[str]:
+def _like(path: Location, store: Location, existing: StoreManifest | None) -> StoreManifest:
+    """An empty store with the features of the store or index at `path`, which an `existing` store must have."""
+    versions = VersionedStore.open(path, "store", "index")
+    like = versions.read(lambda head: StoreManifest.empty_like(head.manifest))
+    if existing and (existing.features, existing.widths) != (like.features, like.widths):
+        raise InputError(
+            f"The store {store} keeps the features it was made with, which are not those of {path}; "
+            "leave out --like, or ingest into a new store."
+        )
+    return like
+
+
+def _removals(store: Location, source: Any, options: ReadOptions) -> frozenset[str]:
+    """The tombstones of another store. They go by names, which may depend on how the source is read."""
+    other = VersionedStore.open(store, "store").read(lambda head: StoreManifest.load(head.manifest))
+    if other.tombstones and is_path(source) and options != ReadOptions(**remembered_options(store, source)):
+        log.warning(
+            "%s did not read this source with these options. A removed set that now has another name and "
+            "label is not kept out.",
+            store,
+        )
+    return other.tombstones
+
+
+def _tombstones(entry: Entry | SetRecord) -> set[str]:
     """The tombstones that would keep this set out of a store."""
     of_label = {label_tombstone(entry.label)} if entry.label else set()
-    return tombstones_of(entry.name, entry.other_names) | of_label
+    return tombstones_of(entry.name, entry.other_names if isinstance(entry, Entry) else ()) | of_label
 
 
 @dataclass(frozen=True)
@@ -132,6 +171,17 @@ class _Update:
     fingerprints: Sequence[str]
     prune: bool
     readmit: bool
+    removals: frozenset[str]
+    """The tombstones to take over from another store."""
+
+    def after_removals(self, old: StoreManifest) -> StoreManifest:
+        """The store with `removals` among its tombstones, and without the sets that they keep out."""
+        if not self.removals:
+            return old
+        sets: list[Entry | SetRecord] = [*old.records, *self._entries(old)]
+        gone = {each.name for each in sets if not self.removals.isdisjoint(_tombstones(each))}
+        records = [record for record in old.records if record.name not in gone]
+        return replace(old, records=records, tombstones=old.tombstones | self.removals)
 
     def admitted(self, old: StoreManifest) -> list[tuple[str, Entry]]:
         """The fingerprint and entry of each set that no tombstone keeps out."""
@@ -266,9 +316,13 @@ def _features(
     return features
 
 
-def _preview(runtime: Runtime, update: _Update, old: StoreManifest, skipped: dict[str, int]) -> IngestPreview:
+def _preview(
+    runtime: Runtime, update: _Update, stored: StoreManifest, skipped: dict[str, int]
+) -> IngestPreview:
+    old = update.after_removals(stored)
     unread = update.unread(old)
     new, counts = update.apply(old, dict.fromkeys(unread))
+    counts["removed"] += len(stored.records) - len(old.records)
     plan = DryRun.of(estimate_decoding(runtime, list(unread.values()), old.features), runtime.executor.slots)
     found = [{"set": e.name, "label": e.label, "group": e.group} for e in update.listing.entries]
     figures: dict[str, Any] = plan.to_dict() | {name: counts[name] for name in _COUNTS}

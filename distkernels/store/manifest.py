@@ -94,6 +94,11 @@ class StoreManifest:
         return stored["readings"]
 
     @classmethod
+    def empty_like(cls, stored: StoredGroup) -> Self:
+        """No sets, with the features in the manifest of a store or of an index, which spell them alike."""
+        return cls(FeatureSet.from_state(stored["features"]), stored["widths"])
+
+    @classmethod
     def load(cls, stored: StoredGroup) -> Self:
         state = stored.state()
         table, segments = SetTable.from_state(state["roster"]).composed(), state["segments"]
