@@ -24,6 +24,7 @@ from distkernels.learn.options import FitOptions, is_section
 from distkernels.learn.pipeline import check_gallery, fit_model
 from distkernels.matrices.memory import MemorySource
 from distkernels.readers.arrays import text_of
+from distkernels.rounding import check_rounding
 from distkernels.runtime.executors import Runtime, Threads
 from distkernels.sets import Floats, Indices
 from distkernels.settings import Overrides, Scalar, Settings
@@ -74,6 +75,7 @@ class _SetClassifier(ClassifierMixin, BaseEstimator, ABC):
         check_gallery(labels, options)
 
         gallery = Selection.in_memory(feature_set.of_arrays(sets, self.device))
+        check_rounding(sets, whole=True)
         model = fit_model(MemorySource(gallery, Runtime(device=self.device)), labels, options, group_names)
         self.classes_, self.weights_ = classes, dict(model.learned.pool)
         chosen = gallery.take(model.landmarks)
@@ -113,7 +115,8 @@ class _SetClassifier(ClassifierMixin, BaseEstimator, ABC):
     def _scores(self, X: Iterable[ArrayLike], threshold: float | None = None) -> Iterable[Scores]:
         check_is_fitted(self)
         predictor, threads = self.predictor_, Threads()
-        probes = Selection.in_memory(predictor.features.of_arrays(_as_list(X), self.device))
+        probes = Selection.in_memory(predictor.features.of_arrays(sets := _as_list(X), self.device))
+        check_rounding(sets, whole=False)
         for feature, width in probes.widths.items():
             if width != predictor.widths[feature]:
                 raise InputError(

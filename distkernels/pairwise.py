@@ -12,6 +12,7 @@ from distkernels.learn.conditioning import as_kernel
 from distkernels.learn.draws import Sample
 from distkernels.learn.pool import Bandwidth, Pool, unfitted_kernels
 from distkernels.matrices.memory import MemorySource
+from distkernels.rounding import check_rounding
 from distkernels.runtime.executors import Runtime
 from distkernels.sets import Sets
 from distkernels.settings import Scalar, Settings
@@ -68,12 +69,14 @@ def _pairwise(
         raise InputError(f"The second argument is more sets; give '{Y}' by keyword, as metric= or kernel=.")
     settings = Settings({**given, **{f"{name}.{key}": value for key, value in parameters.items()}})
     settings.check({name: KERNELS[name], "bandwidth": Bandwidth, "sample": Sample})
-    batches = [Sets.from_arrays(sets) for sets in ([X] if Y is None or Y is X else [Y, X])]
+    sides = [list(sets) for sets in ([X] if Y is None or Y is X else [Y, X])]
+    batches = [Sets.from_arrays(sets) for sets in sides]
     if batches[0].width != batches[-1].width:
         raise InputError(
             f"The first sets have {batches[1].width} features but the second have {batches[0].width}; "
             "give all sets the same features."
         )
+    check_rounding((frames for sets in sides for frames in sets), whole=True)
     source = MemorySource(Selection.in_memory(*({VECTORS: sets} for sets in batches)), Runtime(device=device))
     columns, rows = np.arange(len(batches[0])), np.arange(len(source.sizes))[-len(batches[-1]) :]
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 from numpy.typing import NDArray
 
 from distkernels.errors import InputError
+from distkernels.rounding import Rounding
 from distkernels.sets import digest
 
 if TYPE_CHECKING:
@@ -201,6 +202,8 @@ class Listing:
     """Whether the labels, which entries carry as text, were given as integers."""
     named: bool = True
     """Whether the source names its sets."""
+    rounding: Rounding | None = None
+    """What the frames lost, if the scan has already made them float32."""
 
 
 def repeated(names: Iterable[str]) -> str | None:

@@ -3,6 +3,8 @@
 import os
 import re
 from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 from unicodedata import normalize
@@ -13,7 +15,7 @@ from distkernels.features.base import parse_size
 from distkernels.locations import Location
 from distkernels.read_options import FOLDER, MATLAB, TABLE, ReadOptions
 from distkernels.readers.arrays import scan_arrays
-from distkernels.readers.entries import Entry, Listing, Reshaped, Skips, repeated
+from distkernels.readers.entries import Entry, InMemory, Listing, ReadContext, Reshaped, Skips, repeated
 from distkernels.readers.files import MEDIA_SUFFIXES
 from distkernels.readers.folders import scan_file, scan_layout, scan_tree
 from distkernels.readers.matlab import scan_matlab
@@ -24,6 +26,7 @@ from distkernels.readers.tables.frames import SET_REMEDY, scan_table
 from distkernels.readers.tables.labels import LABELS_REMEDY, apply_labels
 from distkernels.readers.tables.parquet import Parquet
 from distkernels.readers.walk import Tree, walk
+from distkernels.rounding import Rounding, is_exact, sets_from, spread_evenly
 from distkernels.sets import digest, nfc
 
 
@@ -42,7 +45,7 @@ def scan(
     `features` are those of the store or index that the sets are for. No picture is decoded.
     """
     options = options or ReadOptions()
-    column_major = False
+    column_major, location = False, None
     if isinstance(source, str | os.PathLike | Location):
         if not (labels is None and names is None and groups is None):
             raise InputError(
@@ -73,6 +76,10 @@ def scan(
     if options.every or options.max_frames:
         every, limit = options.every or 1, options.max_frames
         entries = [replace(entry, frames=entry.frames.thinned(every, limit)) for entry in entries]
+    if not listing.holds_pictures:
+        where = str(location or sets_from(listing.entries[0].name, len(entries)))
+        whole = features is None and not probes and len(entries) > 1
+        (listing.rounding or _rounding(entries)).check(where, whole=whole, names=listing.columns)
     if options.cut:
         entries = [
             replace(
@@ -85,6 +92,19 @@ def scan(
             for number, part in enumerate(entry.frames.cut(options.cut), 1)
         ]
     return replace(listing, entries=list(map(_composed, entries)))
+
+
+def _rounding(entries: Sequence[Entry]) -> Rounding:
+    """What float32 takes from these vectors. Files are read only while a column is in doubt."""
+    rounding = Rounding()
+    with suppress(InputError), ReadContext() as context:
+        for entry in spread_evenly(entries):
+            with suppress(InputError):  # a set that cannot be read is reported when it is decoded
+                frames = entry.frames.array(entry.name, context)
+                rounding.add(frames)
+                if rounding.is_safe or (is_exact(frames) and not isinstance(entry.frames, InMemory)):
+                    break
+    return rounding
 
 
 def _composed(entry: Entry) -> Entry:

@@ -143,7 +143,11 @@ def test_a_column_that_behaves_as_an_id_or_time_is_refused(tmp_path, values):
     with pytest.raises(InputError, match=r"Column 'k' .* --ignore-columns 'k'"):
         scan(file)
     assert scan(file, ReadOptions(ignore_columns="k")).columns == ("x",)
-    assert scan(file, ReadOptions(columns="*")).columns == ("k", "x")
+    if min(values) > 1e9 and np.ptp(values) < 100:  # seconds since 1970, which float32 cannot hold
+        with pytest.raises(InputError, match="Rounding to float32 would spoil column 'k'"):
+            scan(file, ReadOptions(columns="*"))
+    else:
+        assert scan(file, ReadOptions(columns="*")).columns == ("k", "x")
 
 
 def test_probes_columns_are_matched_by_name(tmp_path):

@@ -10,6 +10,7 @@ from distkernels.read_options import ReadOptions
 from distkernels.readers.entries import Entry, InMemory, Listing, Skips
 from distkernels.readers.tables.base import Chunk, Table
 from distkernels.readers.tables.columns import choose_columns, refuse_counters
+from distkernels.rounding import Rounding
 from distkernels.sets import Indices, check_shape, nfc
 
 SET_REMEDY = "name the column that tells the sets apart with --set-column"
@@ -56,7 +57,7 @@ def scan_table(table: Table, options: ReadOptions, known: Sequence[str] | None, 
     columns = choose_columns(table, roles.values(), known, options, skipped)
 
     sets = SetNames(table, roles)
-    numbers, blocks = [], list[np.ndarray]()
+    numbers, blocks, rounding = [], list[np.ndarray](), Rounding()
     for chunk in table.chunks(list(roles.values()), columns):
         if not len(chunk.values):
             continue
@@ -69,6 +70,7 @@ def scan_table(table: Table, options: ReadOptions, known: Sequence[str] | None, 
             raise InputError(
                 f"The lists in {table.source} differ in length; give all frames the same features."
             )
+        rounding.add(chunk.values)
         with np.errstate(over="ignore"):
             blocks.append(chunk.values.astype(np.float32, copy=False))
     if not blocks:
@@ -90,7 +92,8 @@ def scan_table(table: Table, options: ReadOptions, known: Sequence[str] | None, 
     parts = [f"{role}s from '{table.names[column]}'" for role, column in roles.items()]
     span = f"'{names[0]}'" if len(names) == 1 else f"'{names[0]}' to '{names[-1]}'"
     description = f"a table of frames: {', '.join(parts)}, {blocks[0].shape[1]} values from {span}"
-    return Listing(entries, description, False, skipped, names if known is None else tuple(known))
+    names = names if known is None else tuple(known)
+    return Listing(entries, description, False, skipped, names, rounding=rounding)
 
 
 def _runs(blocks: list[np.ndarray], sizes: Indices) -> Iterator[np.ndarray]:
