@@ -56,11 +56,7 @@ class Pairs(Kernel):
         flops = (2 * width + 20) * (1 if self.sharpness <= _SHARPEST_SINGLE else 2.5)
         cost = _cost(sizes, width, self.frames, flops)
         own_seconds = np.minimum(sizes, self.frames) ** 2.0 * (3e-9 + 2 * flops * FLOP_SECONDS)
-        converted = (
-            0
-            if self.sharpness <= _SHARPEST_SINGLE
-            else 16 * _MOST_FRAMES * width + 8 * Device.block_rows * width
-        )
+        converted = 0 if self.sharpness <= _SHARPEST_SINGLE else TILE_BYTES + 24 * _MOST_FRAMES * width
         return Cost(
             cost.set_bytes, cost.set_seconds + own_seconds, cost.pair_load, cost.scratch_bytes + converted
         )

@@ -46,6 +46,15 @@ def test_long_sets_agree_with_the_reference(device, name, frames):
 
 
 @both
+def test_many_blocks_give_the_same_values(device, monkeypatch, name):
+    sets = random_sets([1, 7, 40, 3, 8, 8, 2] * 3, 9)
+    wanted = pairwise(name, list(sets))
+    monkeypatch.setattr(device, "chunk_bytes", 2**11)
+    for columns in None, sets:
+        np.testing.assert_allclose(matrix(KERNELS[name](), device, sets, columns), wanted, rtol=0, atol=1e-5)
+
+
+@both
 def test_thinning_ignores_the_order_and_the_rounding_of_frames(device, name):
     sets, kernel, random = random_sets([600, 300, 5], 16), KERNELS[name](frames=32), np.random.default_rng(0)
     changed = Sets.from_arrays(random.permutation(X) * random.uniform(1, 2, (len(X), 1)) for X in sets)

@@ -1,5 +1,6 @@
 """Tiles from matrix products of stacked rows, with the digits that cancellation costs put back."""
 
+import math
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -25,7 +26,7 @@ BlockSums = Callable[[Ragged, Ragged], Array]
 def pair_sums(device: Device, rows: Ragged, columns: Ragged, block_sums: BlockSums) -> Array:
     """(p, g) sums over all pairs of one set's rows with another's, from `block_sums` of cache-sized parts."""
     sums = device.zeros((len(rows), len(columns)), device.xp.float64)
-    for row_sets, column_sets, a, b in _block_pairs(device, rows, columns, whole=False):
+    for row_sets, column_sets, a, b in _block_pairs(device, rows, columns, device.block_rows, whole=False):
         part = block_sums(a, b)
         sums[row_sets, column_sets] += part / 2 if a is b else part
     return sums + sums.T if rows is columns else sums
@@ -33,8 +34,9 @@ def pair_sums(device: Device, rows: Ragged, columns: Ragged, block_sums: BlockSu
 
 def pair_values(device: Device, rows: Ragged, columns: Ragged, block_values: BlockSums) -> Array:
     """(p, g) float32 values of a symmetric function of two sets with rows, from runs of whole sets."""
+    side = math.isqrt(device.chunk_bytes // 4)
     values = device.empty((len(rows), len(columns)), device.xp.float32)
-    for row_sets, column_sets, a, b in _block_pairs(device, rows, columns, whole=True):
+    for row_sets, column_sets, a, b in _block_pairs(device, rows, columns, side, whole=True):
         part = block_values(a, b)
         values[row_sets, column_sets] = (part + part.T) / 2 if a is b else part
         if rows is columns and a is not b:
@@ -43,14 +45,14 @@ def pair_values(device: Device, rows: Ragged, columns: Ragged, block_values: Blo
 
 
 def _block_pairs(
-    device: Device, rows: Ragged, columns: Ragged, whole: bool
+    device: Device, rows: Ragged, columns: Ragged, side: int, whole: bool
 ) -> Iterator[tuple[slice, slice, Ragged, Ragged]]:
     """The sets and the rows of each pair of blocks; of one triangle, if ``rows is columns``."""
-    row_blocks = _blocks(rows, device.block_rows, whole)
+    row_blocks = _blocks(rows, side, whole)
     if rows is columns:
         column_blocks = row_blocks
     else:  # a thin product can be longer
-        column_blocks = _blocks(columns, device.block_rows * (4 if len(row_blocks) == 1 else 1), whole)
+        column_blocks = _blocks(columns, 4 * device.block_rows if len(row_blocks) == 1 else side, whole)
     for i, (row_sets, row_block) in enumerate(row_blocks):
         for column_sets, column_block in column_blocks[i if rows is columns else 0 :]:
             yield row_sets, column_sets, row_block, column_block
