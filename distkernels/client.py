@@ -23,7 +23,6 @@ from distkernels.jobs import driver, retention
 from distkernels.jobs.job import Job
 from distkernels.jobs.recorder import Recorder, Relay
 from distkernels.jobs.records import JobRecord, JobRecords
-from distkernels.jobs.request import Request
 from distkernels.locations import Location, PathLike
 from distkernels.progress import Progress
 from distkernels.results import DryRun, Freed
@@ -140,21 +139,21 @@ class Client:
             work = partial(driver.compute, client._executor, command, **arguments)
             if options.get("dry_run"):
                 return work(dry_run=True)
-            record = JobRecord.first(Request.of(command, arguments), client._place, detached=False)
+            record = JobRecord.first(command, arguments, client._place, detached=False)
             return Recorder(self._records, record).run(work)
 
     def submit(self, command: str, *paths: Any, **options: Any) -> Job:
         """Start a command that outlives this process: its driver runs on the scheduler's cluster, or else here."""
         if options.get("dry_run"):
             raise InputError(f"A dry run is not a job; call `{command}` itself with dry_run=True.")
-        request = Request.of(command, self._arguments(command, paths, options))
-        if request.omitted:
-            raise InputError(
-                f"A detached job reads paths, and '{request.omitted[0]}' is not one; ingest the arrays first, and "
-                "submit the job on that store."
-            )
+        arguments = self._arguments(command, paths, options)
         with self._client_for(options) as client:
-            record = JobRecord.first(request, client._place, detached=True)
+            record = JobRecord.first(command, arguments, client._place, detached=True)
+            if record.omitted:
+                raise InputError(
+                    f"A detached job reads paths, and '{record.omitted[0]}' is not one; ingest the arrays first, "
+                    "and submit the job on that store."
+                )
             driver.detach(self._records, record, client._executor)
         return Job(self._records, record.job)
 

@@ -5,7 +5,6 @@ that declares those options and their defaults: `Client` takes its methods' sign
 """
 
 import inspect
-import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from inspect import Parameter
@@ -13,7 +12,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 from distkernels.errors import InputError
-from distkernels.locations import Location
+from distkernels.locations import is_path
 from distkernels.read_options import ReadOptions
 from distkernels.settings import suggest
 
@@ -105,7 +104,7 @@ def arguments_of(name: str, paths: Sequence[Any], options: Mapping[str, Any]) ->
     for key in arguments.keys() - own.keys() - _OF_EVERY_JOB.keys():
         raise InputError(f"`{name}` has no option '{key}'; {suggest(key, sorted({*own, *_OF_EVERY_JOB}))}")
     for key in (key for key in own if key in (*command.stores, *command.files)):
-        if not isinstance(given := arguments.get(key), str | os.PathLike | Location | None):
+        if (given := arguments.get(key)) is not None and not is_path(given):
             raise InputError(
                 f"`{name}` takes a path as its {key}, not this {type(given).__name__}. Arrays go into a store with "
                 "`ingest`, or straight to an estimator."

@@ -1,7 +1,16 @@
 """The errors that a user can mend. Each message names the culprit and the remedy."""
 
 import importlib
+import os
+import re
 from types import ModuleType
+
+_SECRET_NAME = re.compile(r"(SECRET|TOKEN|PASSWORD|(ACCESS|ACCOUNT|SECRET)_KEY(_ID)?)$")
+_IN_A_REQUEST = re.compile(
+    r"(?<=://)[^/\s]+(?=@)|(?:(?<=Credential=)|(?<=Signature=)|(?<=Token=))[^\s&,'\"]+"
+)
+_SHORTEST = 8
+"""A shorter value is a switch or a placeholder, which ordinary words might contain."""
 
 
 class DistkernelsError(Exception):
@@ -50,3 +59,11 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
         raise InputError(
             f"{purpose} needs the '{extra}' extra; in the distkernels checkout, run: pip install '.[{extra}]'"
         ) from error
+
+
+def redacted(text: str) -> str:
+    """A message without the secrets of this process's environment, of URLs and of signed requests."""
+    for name, value in os.environ.items():
+        if _SECRET_NAME.search(name) and len(secret := value.strip()) >= _SHORTEST:
+            text = text.replace(secret, "***")
+    return _IN_A_REQUEST.sub("***", text)

@@ -11,8 +11,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any, Self
 
-from distkernels.credentials import redacted
-from distkernels.errors import InputError, StorageError, import_extra, reason_of
+from distkernels.errors import InputError, StorageError, import_extra, reason_of, redacted
 
 PathLike = str | os.PathLike[str]
 
@@ -245,6 +244,10 @@ class Location:
 
 
 AnyPath = PathLike | Location
+
+
+def is_path(given: Any) -> bool:
+    return isinstance(given, str | os.PathLike | Location)
 
 
 def absolute(path: str) -> str:

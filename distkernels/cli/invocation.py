@@ -16,8 +16,7 @@ from distkernels.cli.options import COMMON
 from distkernels.cli.printing import printable, show
 from distkernels.cli.stopping import say_stopped, stoppable
 from distkernels.commands import PLACE
-from distkernels.credentials import redacted
-from distkernels.errors import DistkernelsError, InputError
+from distkernels.errors import DistkernelsError, InputError, redacted
 from distkernels.progress import log
 
 if TYPE_CHECKING:

@@ -116,11 +116,7 @@ def _job(id: str) -> "Job":
 
 def _row(record: "JobRecord") -> dict[str, Any]:
     cells = {"job": record.job, "command": record.command, "state": record.state}
-    return cells | {
-        "time": duration(record.seconds),
-        "path": record.request.target,
-        "progress": _progress(record),
-    }
+    return cells | {"time": duration(record.seconds), "path": record.target, "progress": _progress(record)}
 
 
 def _progress(record: "JobRecord") -> str | None:

@@ -9,8 +9,8 @@ from typing import Any
 from distkernels.errors import InputError
 from distkernels.features import FeatureSet
 from distkernels.ingest.decoding import Decoder, decode, estimate_decoding, fingerprint_all
-from distkernels.ingest.sources import announce, is_path, scan_source
-from distkernels.locations import AnyPath, Location
+from distkernels.ingest.sources import announce, scan_source
+from distkernels.locations import AnyPath, Location, is_path
 from distkernels.progress import log
 from distkernels.readers import Entry, Listing, ReadOptions
 from distkernels.results import DryRun, Ingested, IngestPreview

@@ -1,22 +1,16 @@
 """Listing the sets of a user's source, for `ingest` and for probes."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
 
 from distkernels.errors import InputError
 from distkernels.features import FeatureSet
-from distkernels.locations import Location
+from distkernels.locations import Location, is_path
 from distkernels.progress import count, log
 from distkernels.readers import Listing, ReadOptions, scan
 from distkernels.runtime.executors import Runtime
 from distkernels.settings import flag, suggest
-
-
-def is_path(source: Any) -> bool:
-    """Whether a source is a path or URL, rather than arrays."""
-    return isinstance(source, str | os.PathLike | Location)
 
 
 def first_flag(options: Mapping[str, Any]) -> str | None:

@@ -10,8 +10,7 @@ from typing import Any
 
 from distkernels import processes
 from distkernels.commands import COMMANDS, arguments_of
-from distkernels.credentials import redacted
-from distkernels.errors import ClusterError, ConflictError, DistkernelsError, kind_of
+from distkernels.errors import ClusterError, ConflictError, DistkernelsError, kind_of, redacted
 from distkernels.jobs.recorder import Abandoned, Recorder, Relay
 from distkernels.jobs.records import JobRecord, JobRecords, now
 from distkernels.locations import Location
@@ -69,7 +68,7 @@ def _start_in_background(records: JobRecords, record: JobRecord) -> None:
 
 def _start_on_cluster(records: JobRecords, record: JobRecord, cluster: Cluster) -> None:
     cluster.prepare()
-    for location in record.request.locations:
+    for location in record.locations:
         if seen := _nearest_existing(location):
             cluster.require(seen)
     begin(records, record)

@@ -12,8 +12,7 @@ from dataclasses import replace
 from typing import Any
 
 from distkernels import processes
-from distkernels.credentials import redacted
-from distkernels.errors import DistkernelsError, JobError, StorageError, kind_of
+from distkernels.errors import DistkernelsError, JobError, StorageError, kind_of, redacted
 from distkernels.jobs.messages import listening
 from distkernels.jobs.records import RESULT, JobRecord, JobRecords, now
 from distkernels.jobs.retention import prune

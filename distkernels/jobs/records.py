@@ -17,8 +17,9 @@ from itertools import islice
 from typing import Any, Self
 
 from distkernels import processes
+from distkernels.commands import COMMANDS
 from distkernels.errors import InputError, IntegrityError, StorageError
-from distkernels.jobs.request import Request
+from distkernels.jobs.arguments import as_json
 from distkernels.locations import UNFINISHED_WRITE, Location, PathLike
 from distkernels.results import Result
 
@@ -54,7 +55,9 @@ class JobRecord(Result):
     """``queued``, ``running``, ``done``, ``failed``, ``cancelled`` or ``lost``."""
     command: str
     settings: Mapping[str, Any]
+    """The command's paths and options, by the names of the client's keywords."""
     omitted: list[str]
+    """The keywords that are not in `settings`. With any, the job cannot be run from its record."""
     place: Mapping[str, Any]
     """The `scheduler`, `tls` folder or `workers` that were given."""
     detached: bool
@@ -78,20 +81,30 @@ class JobRecord(Result):
     """Whether `gc` has taken out all that could name a set."""
 
     @classmethod
-    def first(cls, request: Request, place: Mapping[str, Any], *, detached: bool) -> Self:
+    def first(
+        cls, command: str, arguments: Mapping[str, Any], place: Mapping[str, Any], *, detached: bool
+    ) -> Self:
         """A new job, whose id sorts by time."""
         moment = datetime.now(UTC)
         job = f"{moment:%Y%m%d-%H%M%S}-{moment.microsecond // 16:04x}{secrets.token_hex(2)}"
-        return cls(job, "queued", request.command, request.settings, list(request.omitted), place, detached)
+        return cls(job, "queued", command, *as_json(command, arguments), place, detached)
 
     def following(self, place: Mapping[str, Any], *, detached: bool) -> Self:
         """The next attempt at this job."""
-        fresh = self.first(self.request, place, detached=detached)
-        return replace(fresh, job=self.job, attempt=self.attempt + 1)
+        return type(self)(
+            self.job, "queued", self.command, self.settings, self.omitted, place, detached, self.attempt + 1
+        )
 
     @property
-    def request(self) -> Request:
-        return Request(self.command, self.settings, self.omitted)
+    def locations(self) -> list[Location]:
+        """Everything that the job reads or writes."""
+        paths = COMMANDS[self.command].paths
+        return [Location(url) for name, url in self.settings.items() if name in paths and url]
+
+    @property
+    def target(self) -> str | None:
+        """The path that the job writes, or else the first that it reads."""
+        return next(filter(None, map(self.settings.get, COMMANDS[self.command].stores)), None)
 
     @property
     def is_active(self) -> bool:

@@ -13,6 +13,8 @@ KEEP = 1000
 _SLACK = 0.1
 """Records are read only once there are this many too many, so that most jobs pay for one listing alone."""
 _TRIVIAL_SECONDS = 10
+_NAMELESS = {"method", "classifier", "kernels", "features", "device", "set", "settings"}
+"""Options whose text cannot name a set."""
 
 
 def prune(records: JobRecords) -> None:
@@ -48,12 +50,13 @@ def scrub(records: JobRecords, path: Location) -> None:
 
 
 def _erase(records: JobRecords, record: JobRecord) -> None:
-    request = record.request.without_names()
-    kept = [f"{record.attempt}.json", *[RESULT] * (not COMMANDS[record.command].result_names_sets)]
-    records.delete(record.job, kept)
+    command = COMMANDS[record.command]
+    records.delete(record.job, [f"{record.attempt}.json", *[RESULT] * (not command.result_names_sets)])
+    safe = {*_NAMELESS, *command.stores}
+    kept = {k: v for k, v in record.settings.items() if k in safe or not isinstance(v, str | list | dict)}
+    omitted = [*record.omitted, *(name for name in record.settings if name not in kept)]
     error = record.error and f"{record.error_type}, whose message `gc` has erased."
-    record = replace(record, settings=request.settings, omitted=list(request.omitted))
-    records.save(replace(record, error=error, erased=True))
+    records.save(replace(record, settings=kept, omitted=omitted, error=error, erased=True))
 
 
 def _readable(records: JobRecords) -> list[JobRecord]:
@@ -72,7 +75,7 @@ def _is_trivial(record: JobRecord) -> bool:
 
 
 def _concerns(record: JobRecord, paths: set[str]) -> bool:
-    return not paths.isdisjoint(map(_canonical, record.request.locations))
+    return not paths.isdisjoint(map(_canonical, record.locations))
 
 
 def _canonical(location: Location) -> str:

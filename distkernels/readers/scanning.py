@@ -1,6 +1,5 @@
 """From a source to its listing: choose the reader, then apply the options that all sources share."""
 
-import os
 import re
 from collections import Counter
 from dataclasses import replace
@@ -9,7 +8,7 @@ from typing import Any
 from distkernels.errors import InputError
 from distkernels.features import FeatureSet
 from distkernels.features.base import parse_size
-from distkernels.locations import Location
+from distkernels.locations import Location, is_path
 from distkernels.read_options import FOLDER, MATLAB, TABLE, ReadOptions
 from distkernels.readers.arrays import scan_arrays
 from distkernels.readers.entries import Entry, Listing, Reshaped, Skips, repeated
@@ -42,7 +41,7 @@ def scan(
     """
     options = options or ReadOptions()
     column_major = False
-    if isinstance(source, str | os.PathLike | Location):
+    if is_path(source):
         if not (labels is None and names is None and groups is None):
             raise InputError(
                 "Lists of labels, names and groups go with arrays; for files, name a labels table."

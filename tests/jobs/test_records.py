@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import distkernels as dk
-from distkernels.credentials import redacted
+from distkernels.errors import redacted
 from distkernels.jobs import recorder, retention
 from distkernels.jobs.records import JobRecords
 from distkernels.progress import Progress
