@@ -11,9 +11,9 @@ from distkernels.errors import InputError
 from distkernels.features import FeatureSet
 from distkernels.index.predictor import Predictor
 from distkernels.ingest.decoding import Decoder, decoding_costs, require_widths, stack, widths_of
-from distkernels.ingest.sources import announce, first_flag, is_path, scan_source
+from distkernels.ingest.sources import announce, first_flag, scan_source
 from distkernels.inputs import open_store, require_features
-from distkernels.locations import Location
+from distkernels.locations import Location, is_path
 from distkernels.readers import Entry
 from distkernels.runtime.executors import Runtime
 from distkernels.sets import Floats, Indices
