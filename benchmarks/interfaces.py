@@ -23,7 +23,7 @@ from benchmarks.measure import duration, pass_or_miss, print_header, print_row
 from distkernels.features import FeatureSet
 from distkernels.learn import pipeline
 from distkernels.learn.options import FitOptions
-from distkernels.learn.pool import DEFAULT_POOL, Pool
+from distkernels.learn.pool import PAPERS_POOL, Pool
 from distkernels.matrices.memory import MemorySource
 from distkernels.store.selection import Selection
 from tests.reference import datasets
@@ -65,10 +65,10 @@ def gram(folder: Path) -> None:
     with dk.Client() as client:
         client.ingest(sets, folder / "store")
         planned = client.gram(folder / "store", folder / "out", dry_run=True).memory_bytes
-    for name in DEFAULT_POOL:  # loads the compiled code
+    for name in PAPERS_POOL:  # loads the compiled code
         dk.pairwise_kernels(sets[:12], kernel=name)
     with threadpool_limits(2):
-        in_memory = seconds(lambda: [dk.pairwise_kernels(sets, kernel=name) for name in DEFAULT_POOL])
+        in_memory = seconds(lambda: [dk.pairwise_kernels(sets, kernel=name) for name in PAPERS_POOL])
     job = distkernels("gram", folder / "store", folder / "out", "--workers", 2)
 
     def alone(out: str) -> float:
@@ -113,7 +113,7 @@ def learning(folder: Path) -> None:
         MemorySource(Selection.in_memory(FeatureSet.for_pictures().of_arrays(sets))),
         np.arange(600),
     )
-    pool = Pool.fit(source, DEFAULT_POOL, FitOptions().settings, 0, labels)
+    pool = Pool.fit(source, PAPERS_POOL, FitOptions().settings, 0, labels)
     computing = seconds(lambda: source.matrices(pool.kernels, everyone, everyone, ""))
     weighing = seconds(lambda: pipeline.learn(source, labels, FitOptions(), pool))
     print_ratio("Learning weights for 24 kernels on 600 sets", weighing, "computing them", computing, 0.25)

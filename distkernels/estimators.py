@@ -22,6 +22,7 @@ from distkernels.learn.calibration import KnownRule
 from distkernels.learn.model import Scores
 from distkernels.learn.options import FitOptions, is_section
 from distkernels.learn.pipeline import check_gallery, fit_model
+from distkernels.learn.pool import resolve
 from distkernels.matrices.memory import MemorySource
 from distkernels.readers.arrays import text_of
 from distkernels.rounding import check_rounding
@@ -74,6 +75,9 @@ class _SetClassifier(ClassifierMixin, BaseEstimator, ABC):
         )
         check_gallery(labels, options)
 
+        feature_set = feature_set.only(
+            feature for feature, _ in resolve(options.pool_names, feature_set.names)
+        )
         gallery = Selection.in_memory(feature_set.of_arrays(sets, self.device))
         check_rounding(sets, whole=True)
         model = fit_model(MemorySource(gallery, Runtime(device=self.device)), labels, options, group_names)
@@ -141,10 +145,10 @@ class SKLClassifier(_SetClassifier):
     Parameters
     ----------
     features : str or list of str, optional
-        For sets of (n, h, w[, 3]) pictures, such as ``"hog,lbp"``; by default pixels, hog and lbp.
+        For sets of (n, h, w[, 3]) pictures, such as ``"hog,lbp"``; by default those that `ingest` takes.
     kernels : str or list of str, optional
-        The pool, as ``"subspace"`` (on every feature) or ``"hog/subspace"``; by default the seven distances
-        and dmk.
+        The pool, as ``"subspace"`` (on every feature) or ``"hog/subspace"``; by default three kernels on
+        whitened frames. ``"papers"`` is the seven distances and dmk.
     method : {"skl", "average", "skl-printed"}
         How the pool is weighed.
     classifier : {"klda", "svm"}
@@ -163,7 +167,7 @@ class SKLClassifier(_SetClassifier):
     ----------
     classes_ : array of shape (c,)
     weights_ : dict
-        The weight of each kernel of the pool, by a name such as ``"vectors/subspace"``. They sum to 1.
+        The weight of each kernel of the pool, by a name such as ``"vectors/white-pairs"``. They sum to 1.
     """
 
     def __init__(

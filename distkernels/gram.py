@@ -15,7 +15,7 @@ from distkernels.index.manifest import IndexManifest
 from distkernels.inputs import open_store, require_features
 from distkernels.learn.conditioning import as_kernel
 from distkernels.learn.options import FitOptions
-from distkernels.learn.pool import DISTANCES, Bandwidth, Pool, resolve, unfitted_kernels
+from distkernels.learn.pool import DISTANCES, PAPERS_POOL, Bandwidth, Pool, resolve, unfitted_kernels
 from distkernels.learn.source import FeatureKernel
 from distkernels.locations import AnyPath, Location
 from distkernels.matrices.memory import MemorySource
@@ -55,7 +55,7 @@ def gram(
         raise InputError(
             "--index fixes the kernel and the columns; leave out --against, --kernels, --distances and --set."
         )
-    names = DISTANCES if distances and kernels is None else kernels
+    names = (DISTANCES if distances else PAPERS_POOL) if kernels is None else kernels
     options = FitOptions(kernels=names, seed=seed, settings=Settings.parse(settings))
     with ExitStack() as inputs:
         rows = inputs.enter_context(open_store(runtime, store))

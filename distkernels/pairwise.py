@@ -10,7 +10,8 @@ from distkernels.features import VECTORS
 from distkernels.kernels import KERNELS
 from distkernels.learn.conditioning import as_kernel
 from distkernels.learn.draws import Sample
-from distkernels.learn.pool import Bandwidth, Pool, unfitted_kernels
+from distkernels.learn.pool import Bandwidth, Pool, split_view, unfitted_kernels
+from distkernels.learn.whitening import Whitening
 from distkernels.matrices.memory import MemorySource
 from distkernels.rounding import check_rounding
 from distkernels.runtime.executors import Runtime
@@ -31,7 +32,7 @@ def pairwise_distances(
 
     A set is a (frames, features) array. `parameters` are those of the metric, such as ``rank=5``.
     """
-    if not KERNELS[metric].is_distance:
+    if not KERNELS[split_view(metric)[1]].is_distance:
         raise InputError(f"{metric} is a kernel and has no distance; use pairwise_kernels.")
     return _pairwise(X, Y, metric, device, 0, {}, parameters, as_kernels=False)
 
@@ -67,8 +68,11 @@ def _pairwise(
 ) -> NDArray[np.float32]:
     if isinstance(Y, str):
         raise InputError(f"The second argument is more sets; give '{Y}' by keyword, as metric= or kernel=.")
-    settings = Settings({**given, **{f"{name}.{key}": value for key, value in parameters.items()}})
-    settings.check({name: KERNELS[name], "bandwidth": Bandwidth, "sample": Sample})
+    section = split_view(name)[1]
+    settings = Settings({**given, **{f"{section}.{key}": value for key, value in parameters.items()}})
+    settings.check(
+        {section: KERNELS[section], "whitening": Whitening, "bandwidth": Bandwidth, "sample": Sample}
+    )
     sides = [list(sets) for sets in ([X] if Y is None or Y is X else [Y, X])]
     batches = [Sets.from_arrays(sets) for sets in sides]
     if batches[0].width != batches[-1].width:
@@ -82,7 +86,7 @@ def _pairwise(
 
     [kernel] = unfitted_kernels(source.widths, [name], settings)
     is_scaled = as_kernels and kernel.kernel.is_distance
-    if is_scaled or kernel.kernel.needs_fit:
+    if is_scaled or kernel.needs_fit:
         pool = Pool.fit(source.subset(columns), [name], settings, seed)
         [kernel] = pool.kernels
     [raw] = source.matrices([kernel], rows, columns, "Computing kernels")

@@ -38,6 +38,13 @@ def expand_ranges(starts: Indices, sizes: Indices) -> Indices:
     return np.repeat(starts - offsets[:-1], sizes) + np.arange(offsets[-1])
 
 
+def as_slice(positions: Indices) -> Indices | slice:
+    """Consecutive positions as a slice, with which NumPy makes no copy."""
+    if len(positions) and (np.diff(positions) == 1).all():
+        return slice(int(positions[0]), int(positions[-1]) + 1)
+    return positions
+
+
 def runs(weights: ArrayLike, budget: float) -> list[slice]:
     """Cut items into consecutive runs that weigh at most `budget`. A heavier item stands alone."""
     totals = np.concatenate([[0], np.cumsum(weights)])

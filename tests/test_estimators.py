@@ -82,7 +82,7 @@ def test_pictures_get_features_and_their_settings():
     assert model.predictor_.features.names == ("hog",)
     assert model.score(clips[8:], labels[8:]) == 1
     weights = SKLClassifier(kernels="mean").fit(clips, labels).weights_
-    assert list(weights) == ["pixels/mean", "hog/mean", "lbp/mean"]
+    assert list(weights) == ["pixels/mean", "hog/mean", "lbp/mean", "edges/mean"]
 
 
 def test_strangers_are_not_known():

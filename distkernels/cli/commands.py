@@ -49,7 +49,7 @@ def ingest(
     ],
     store: Annotated[str, Argument(help="The store to create or update.")],
     features: list[str] | None = option(
-        "LIST", "Features of pictures, such as dinov2. [default: pixels,hog,lbp]"
+        "LIST", "Features of pictures, such as dinov2. [default: pixels,hog,lbp,edges]"
     ),
     like: str | None = option("PATH", "Take the features and their settings from this store or index."),
     keep_out: str | None = option("STORE", "Keep out the sets and labels that were removed from this store."),

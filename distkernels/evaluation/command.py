@@ -123,7 +123,10 @@ def evaluate(
         source.matrices(shared_kernels, sets, sets, "Comparing all sets")
         lap("Distances for all splits")
         with _without_repeats():
-            results = list(_run_splits(plan, replace(runner, shared=source.known)))
+            results = [
+                each.checked(runner.optional)
+                for each in _run_splits(plan, replace(runner, shared=source.known))
+            ]
         lap("Fitting and classifying")
         findings, failures = _findings(data, results, list(methods), alone)
         for failure in failures:

@@ -82,7 +82,7 @@ class NamedMethods:
             case "smk3":
                 return replace(self.alone("smk"), changes={"power": 3})
         kernel = name.removesuffix(_ALONE)
-        if "/" not in kernel and kernel not in KERNELS.names():
+        if "/" not in kernel and kernel.rpartition("-")[2] not in KERNELS.names():
             known = dict.fromkeys(["all", *ALL, *KERNELS.names()])
             raise InputError(f"There is no method '{name}'; {suggest(name, known)}")
         return self.alone(kernel)

@@ -12,7 +12,8 @@ from distkernels.evaluation.runner import BLOCK_PAIRS, SplitRunner
 from distkernels.evaluation.splits import Split
 from distkernels.index.cost import PRODUCT_SECONDS, kernel_cost
 from distkernels.learn.draws import Sample, class_sizes
-from distkernels.learn.pool import Projection, unfitted_kernels
+from distkernels.learn.pool import unfitted_kernels
+from distkernels.learn.projection import Projection
 from distkernels.learn.source import FeatureKernel
 from distkernels.matrices.plan import PROCESS_BYTES, Estimate
 from distkernels.matrices.requests import estimate
@@ -71,7 +72,7 @@ class EvaluationPlan:
         kernels = [
             each
             for each in self._kernels
-            if not each.kernel.needs_fit and runner.selection.widths[each.feature] <= widest
+            if not each.needs_fit and runner.selection.widths[each.feature] <= widest
         ]
         used, halved, pairs_apart = np.zeros(n_sets, bool), np.zeros(n_sets, bool), 0.0
         for split in self.splits:

@@ -30,8 +30,14 @@ class SplitResult:
 
     outcomes: dict[str, Outcome] = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)
-    """Why an optional method could not be fitted."""
+    """Why a method could not be fitted."""
     pairs_computed: int = 0
+
+    def checked(self, optional: Collection[str]) -> "SplitResult":
+        """Raises if a named method failed. The driver calls this in the splits' order, so the first is reported."""
+        for name in self.failures.keys() - optional:
+            raise InputError(self.failures[name])
+        return self
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +76,7 @@ class SplitRunner:
             except InputError as error:
                 result.failures[name] = f"Method {name} failed on split {number + 1}. {error}"
                 if name not in self.optional:
-                    raise InputError(result.failures[name]) from None
+                    return result
         pictures = {
             name: self._picture(source, split, fitted[name])
             for name in fitted

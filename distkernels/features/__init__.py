@@ -24,12 +24,13 @@ FEATURES: Registry[Feature] = Registry(
     "feature",
     {
         "pixels": "distkernels.features.pixels:Pixels",
+        "edges": "distkernels.features.edges:Edges",
         "hog": "distkernels.features.hog:Hog",
         "lbp": "distkernels.features.lbp:Lbp",
         "dinov2": "distkernels.features.embedding:Dinov2",
     },
 )
-DEFAULT_FEATURES = ("pixels", "hog", "lbp")
+DEFAULT_FEATURES = ("pixels", "hog", "lbp", "edges")
 VECTORS = "vectors"
 """The one feature of a numeric source."""
 

@@ -10,7 +10,7 @@ from distkernels.store.selection import Selection
 
 _START_SECONDS = 0.03
 _KERNEL_FIT_SECONDS = 0.08
-"""Finding the anchors of one feature."""
+"""Finding the anchors or the whitening of one feature."""
 _CUBIC_SECONDS = 3e-10
 """For each kernel of the pool, times the cube of the sets in the sample."""
 PRODUCT_SECONDS = 6e-11
@@ -33,7 +33,7 @@ def kernel_cost(
     runtime: Runtime,
 ) -> Estimate:
     """The whole pool on the sample, plus the `max_kernels` slowest kernels between gallery and landmarks."""
-    n_fitted = len({each.feature for each in pool if each.kernel.needs_fit})
+    n_fitted = len({each.feature for each in pool if each.needs_fit})
     cost = estimate(pool, sample, None, runtime) + Estimate(seconds=_KERNEL_FIT_SECONDS * n_fitted)
     if len(sample) == len(gallery):
         return cost

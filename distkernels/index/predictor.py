@@ -9,7 +9,6 @@ from distkernels.features import FeatureSet
 from distkernels.index.landmarks import Landmarks
 from distkernels.learn.model import Model, Scores
 from distkernels.matrices.plan import MIB, PROCESS_BYTES, Estimate, batches
-from distkernels.matrices.tiles import width_of
 from distkernels.runtime.executors import Executor
 from distkernels.sets import Floats, Indices
 from distkernels.store.selection import Selection
@@ -50,9 +49,7 @@ class Predictor:
         model = self.model
         total = np.full(len(sizes), 2e-11 * model.n_sets * min(len(model.classes), len(model.landmarks)))
         for each in model.learned.kernels:
-            probes, landmarks = (
-                each.kernel.cost(n, width_of(each, self.widths)) for n in (sizes, self.landmark_sizes)
-            )
+            probes, landmarks = each.cost(sizes, self.widths), each.cost(self.landmark_sizes, self.widths)
             total += probes.set_seconds + probes.pair_load * landmarks.pair_load.sum()
         return total
 

@@ -6,25 +6,41 @@
 import dataclasses
 from typing import Any
 
+import numpy as np
+
 from distkernels.index.landmarks import LandmarkBlock
 from distkernels.kernels import KERNELS
 from distkernels.learn.calibration import Calibration
 from distkernels.learn.conditioning import Conditioner, Unifier
 from distkernels.learn.klda import Discriminant, KldaClassifier
-from distkernels.learn.model import LearnedKernel, Model
+from distkernels.learn.model import Head, LearnedKernel, Model
+from distkernels.learn.nearest import Neighbours
 from distkernels.learn.options import FitOptions
 from distkernels.learn.source import FeatureKernel
 from distkernels.learn.svm import SvmClassifier
+from distkernels.learn.whitening import Whitener
 from distkernels.settings import Settings
 
 _KEYS: dict[type, tuple[str, ...]] = {
     FitOptions: ("method", "classifier", "kernels", "max_kernels", "landmarks", "seed", "settings"),
-    Model: ("learned", "landmarks", "n_sets", "classes", "unifier", "classifier", "calibration"),
-    LearnedKernel: ("kernels", "bandwidths", "weights", "pool"),
-    FeatureKernel: ("name", "feature", "kernel", "projection"),
+    Model: (
+        "learned",
+        "landmarks",
+        "n_sets",
+        "classes",
+        "heads",
+        "has_long_set",
+        "neighbours",
+        "calibration",
+    ),
+    Head: ("kernels", "unifier", "classifier"),
+    Neighbours: ("lengths", "columns", "basis", "blocks"),
+    Whitener: ("mean", "matrix", "constant"),
+    LearnedKernel: ("kernels", "bandwidths", "weights", "pool", "short_weights"),
+    FeatureKernel: ("name", "feature", "kernel", "projection", "view", "whitener", "least_frames"),
     Unifier: ("conditioners", "weights"),
-    Conditioner: ("bandwidth", "means", "negative", "gain"),
-    KldaClassifier: ("discriminant", "blocks", "lengths", "rms", "columns", "match"),
+    Conditioner: ("bandwidth", "means", "negative", "gain", "judged"),
+    KldaClassifier: ("discriminant", "blocks", "lengths", "rms", "columns", "match", "preference"),
     Discriminant: ("mean", "basis", "is_triangular"),
     SvmClassifier: ("support", "offsets", "coefficients", "intercepts"),
     Calibration: ("tau", "genuine", "strangers", "false_reject"),
@@ -33,11 +49,20 @@ _KEYS: dict[type, tuple[str, ...]] = {
 """The key under which each field of a dataclass is stored, in the order of its fields."""
 
 _NESTED: dict[type, dict[str, type]] = {
-    Model: {"learned": LearnedKernel, "unifier": Unifier, "calibration": Calibration},
+    Model: {"learned": LearnedKernel, "heads": Head, "neighbours": Neighbours, "calibration": Calibration},
+    Head: {"unifier": Unifier},
+    FeatureKernel: {"whitener": Whitener},
     LearnedKernel: {"kernels": FeatureKernel},
     Unifier: {"conditioners": Conditioner},
     KldaClassifier: {"discriminant": Discriminant},
 }
+_SINCE_FORMAT_2: dict[type, dict[str, Any]] = {
+    LearnedKernel: {"short_weights": None},
+    FeatureKernel: {"view": "", "whitener": None, "least_frames": 0},
+    Conditioner: {"judged": None},
+    KldaClassifier: {"preference": None},
+}
+"""Keys that format 1 lacks, with the values that it implies."""
 _CLASSIFIERS = {"klda": KldaClassifier, "svm": SvmClassifier}
 
 
@@ -49,7 +74,7 @@ def encode(value: Any) -> Any:
     fields = (getattr(value, field.name) for field in dataclasses.fields(value))
     state = dict(zip(_KEYS[type(value)], map(encode, fields), strict=True))
     match value:
-        case Model():
+        case Head():
             state["classifier"] = {value.classifier.name: state["classifier"]}
         case LearnedKernel():
             state["pool"] = [list(item) for item in value.pool.items()]
@@ -62,8 +87,11 @@ def decode(cls: type, state: Any) -> Any:
     """An instance of `cls`, or a list of them, from what `encode` gave."""
     if isinstance(state, list):
         return [decode(cls, each) for each in state]
+    if state is None:
+        return None
+    state = _upgraded(cls, state)
     state = state | {key: decode(inner, state[key]) for key, inner in _NESTED.get(cls, {}).items()}
-    if cls is Model:
+    if cls is Head:
         [(name, classifier)] = state["classifier"].items()
         state["classifier"] = decode(_CLASSIFIERS[name], classifier)
     elif cls is LearnedKernel:
@@ -71,3 +99,19 @@ def decode(cls: type, state: Any) -> Any:
     elif cls is FeatureKernel:
         state["kernel"] = KERNELS[state["kernel"]](**state["fields"])
     return cls(*(state[key] for key in _KEYS[cls]))
+
+
+def _upgraded(cls: type, state: dict[str, Any]) -> dict[str, Any]:
+    """The state in the present format. A model of format 1 has one head, and finds neighbours among its landmarks."""
+    if cls is Model and "heads" not in state:
+        head = {key: state[key] for key in ("unifier", "classifier")} | {
+            "kernels": np.arange(len(state["learned"]["kernels"]))
+        }
+        lengths, none = np.ones(len(state["landmarks"]), np.float32), np.empty((0, 0), np.float32)
+        neighbours = {"lengths": lengths, "columns": np.empty(0, np.int64), "basis": none, "blocks": []}
+        return state | {
+            "heads": [head],
+            "has_long_set": np.ones(len(state["classes"]), bool),
+            "neighbours": neighbours,
+        }
+    return _SINCE_FORMAT_2.get(cls, {}) | state

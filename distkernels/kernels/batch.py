@@ -8,15 +8,15 @@ from distkernels.kernels.linalg.stacks import padded, similar_sizes
 from distkernels.kernels.linalg.thinning import kept_frames
 from distkernels.kernels.linalg.units import unit_rows
 from distkernels.kernels.representation import Memo, Ragged, Representation
-from distkernels.sets import Sets, expand_ranges, offsets_of
+from distkernels.sets import Floats, Mask, Sets, expand_ranges, offsets_of
 
 
 class Batch(Memo):
     """g sets of width d. `sets` is on the host; all else is on the device, and made once."""
 
-    def __init__(self, sets: Sets, device: Device) -> None:
+    def __init__(self, sets: Sets, device: Device, unprojected: Sets | None = None) -> None:
         super().__init__()
-        self.sets = sets
+        self.sets, self._unprojected = sets, unprojected or sets
         self.device = device
 
     def frames(self) -> Ragged:
@@ -31,6 +31,22 @@ class Batch(Memo):
             return Ragged(unit_rows(self.device, self.frames().values, rows), offsets)
 
         return self.memo(("units", most), scale)
+
+    def has_fewer_frames(self, least: int) -> Mask:
+        """(g,) whether each set has fewer than `least` distinct frames.
+
+        They are counted before any projection, which might round two copies of a frame differently.
+        """
+
+        def is_short(frames: Floats) -> bool:
+            seen: set[bytes] = set()
+            for frame in frames:
+                seen.add(frame.tobytes())
+                if len(seen) >= least:
+                    return False
+            return True
+
+        return np.array(list(map(is_short, self._unprojected)))
 
     def means(self) -> Array:
         """(g, d) float64."""

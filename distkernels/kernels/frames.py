@@ -23,21 +23,23 @@ _SHARPEST_SINGLE = 8
 
 @dataclass(frozen=True, eq=False)
 class Pairs(Kernel):
-    """s(X, Y)/√(s(X, X)·s(Y, Y)), where s is the mean of exp(sharpness·(cos − 1)) over all pairs of frames.
+    """s(X, Y)/√(s(X, X)·s(Y, Y)), where s is the sum of exp(sharpness·cos) − 1 over all pairs of frames.
 
-    A zero frame has cosine 0 with every frame. The kernel is positive semi-definite, and k(X, X) = 1.
+    The − 1 lets unrelated frames add nothing; without it, any two short sets would look alike. A zero frame has
+    cosine 0 with every frame. The kernel is positive semi-definite, and k(X, X) = 1 unless all of X's frames are zero.
     """
 
     name = "pairs"
     is_distance = False
 
-    sharpness: float = parameter(2.0, "How fast a pair's weight falls with its cosine.", low=1e-3, high=64)
+    sharpness: float = parameter(2.0, "How fast a pair's weight falls with its cosine.", low=0.5, high=64)
     frames: int = parameter(*_FRAMES, low=1, high=_MOST_FRAMES)
 
     def represent(self, batch: Batch) -> Representation:
         """The frames as `units`, and `scales` that are one over the root of a set's sum with itself."""
         units = batch.units(self.frames)
-        scales = batch.device.single(self._own_sums(batch.device, units) ** -0.5)
+        own = self._own_sums(batch.device, units)
+        scales = batch.device.single(batch.device.xp.where(own > 0, own, np.inf) ** -0.5)
         return Representation(batch.device, units=units, scales=scales)
 
     def tile(self, rows: Representation, columns: Representation) -> NDArray[np.float32]:
@@ -46,7 +48,9 @@ class Pairs(Kernel):
         def block_sums(a: Ragged, b: Ragged) -> Array:
             ours = self._precise(device, a.values)
             cosines = device.inner(ours, ours if a is b else self._precise(device, b.values))
-            return device.exponential_sums(cosines, a.offsets, b.offsets, self.sharpness)
+            sums = device.exponential_sums(cosines, a.offsets, b.offsets, self.sharpness)
+            sums -= device.single(np.outer(np.exp(-self.sharpness) * a.sizes, b.sizes))
+            return sums
 
         sums = pair_values(device, rows.resident("units"), columns.resident("units"), block_sums)
         sums *= rows.resident("scales")[:, None] * columns.resident("scales")
@@ -65,17 +69,14 @@ class Pairs(Kernel):
         return units if self.sharpness <= _SHARPEST_SINGLE else device.double(units)
 
     def _own_sums(self, device: Device, units: Ragged) -> Array:
-        """(g,) float64 sums over all pairs of a set's own frames."""
+        """(g,) float64 sums over all pairs of a set's own frames, times exp(−sharpness) as in `tile`."""
         sums, width = device.empty((len(units),), device.xp.float64), units.values.shape[1]
         sizes = units.sizes
         for which in similar_sizes(sizes, lambda n: device.chunk_bytes / (8 * n * (n + width))):
             stack = self._precise(device, padded(device, units, which))
-            present = device.double(np.arange(stack.shape[1]) < sizes[which, None])
             values = device.double(stack @ stack.mT)
-            values -= 1
             values *= self.sharpness
-            device.xp.exp(values, out=values)
-            sums[which] = (present[:, None] @ values @ present[..., None])[:, 0, 0]
+            sums[which] = device.xp.expm1(values, out=values).sum((1, 2)) * float(np.exp(-self.sharpness))
         return sums
 
 

@@ -85,6 +85,9 @@ class Representation(Memo):
     def resident(self, name: str) -> Any:
         return self.memo(("device", name), lambda: _moved(self._arrays[name], self.device.put))
 
+    def extended(self, **arrays: Array) -> "Representation":
+        return Representation(self.device, **self._arrays, **arrays)
+
     def take(self, which: Indices | slice) -> "Representation":
         """The chosen sets, in the order given. A slice shares memory with this representation."""
         return Representation(self.device, **{name: array[which] for name, array in self._arrays.items()})

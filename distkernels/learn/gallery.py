@@ -3,16 +3,18 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from distkernels.learn.conditioning import Unifier
-from distkernels.learn.source import KernelSource, Matrix
-from distkernels.sets import Indices, Values
+from distkernels.learn.source import Block, KernelSource, Matrix
+from distkernels.sets import Floats, Indices, Values
 
 R = TypeVar("R")
 
+_INLINE_BYTES = 1 << 20
 _READ_ROWS = 2048
 _TASK_ROWS = 8192
 _TASK_SUMS = 3 << 23
@@ -40,7 +42,7 @@ class GalleryRows:
 
     @property
     def width(self) -> int:
-        return len(self.unifier.conditioners[0].means[self.columns])
+        return len(np.arange(self.unifier.conditioners[0].n_landmarks)[self.columns])
 
     def take(self, which: Indices | slice) -> Self:
         return replace(self, positions=self.positions[which], labels=self.labels[which])
@@ -54,6 +56,25 @@ class GalleryRows:
 
     def read(self) -> Values:
         return np.concatenate([values for _, values in self.blocks()])
+
+    def class_sums(
+        self, each_block: Callable[[Floats], None] | None = None
+    ) -> tuple[Indices, Indices, Floats]:
+        """The classes, their sizes, and the float64 sum of each one's rows. `each_block` sees the rows as well."""
+        from scipy.sparse import csr_array
+
+        classes, sizes = np.unique(self.labels, return_counts=True)
+        sums = np.zeros((len(classes), self.width))
+        for labels, values in self.blocks():
+            exact = values.astype(np.float64)
+            if each_block:
+                each_block(exact)
+            present, codes = np.unique(labels, return_inverse=True)
+            members = csr_array((np.ones(len(codes)), (codes, np.arange(len(codes)))))
+            for at, part in zip(np.searchsorted(classes, present), members @ exact, strict=True):
+                sums[at] += part
+            del exact, part
+        return classes, sizes, sums
 
     def runs(self) -> list[Self]:
         """A few consecutive runs of the rows."""
@@ -76,6 +97,11 @@ def run_tasks(
 ) -> Iterator[R]:
     """`function` of each task, in order; on the source's workers if there are several."""
     return source.map(function, tasks, stage) if len(tasks) > 1 else map(function, tasks)
+
+
+def kept_if_large(keep: Callable[[NDArray[Any]], Block], values: Values) -> Block:
+    """A task hands back a small array itself, and a large one through `KernelSource.keep`."""
+    return keep(values) if values.nbytes > _INLINE_BYTES else values
 
 
 def read(matrix: Matrix, rows: Indices, columns: Indices | slice) -> Values:

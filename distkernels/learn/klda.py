@@ -1,11 +1,11 @@
-"""Kernel linear discriminant analysis (SKL eqs. 7 to 9), with nearest-set matching.
+"""Kernel linear discriminant analysis (SKL eqs. 7 to 9).
 
 With K (g, m) the column-centred unified kernel, A = KᵀY·diag(class sizes)^(−½) and M = KᵀK + ε·(g/m)·I, a
 set's coordinates are z = row·M⁻¹A. Only inner products of coordinates matter, so any W with WWᵀ = M⁻¹AAᵀM⁻¹
 serves for M⁻¹A: with more classes than landmarks, a triangular one.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -14,14 +14,14 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from distkernels.learn.gallery import GalleryRows, run_tasks
+from distkernels.learn.gallery import GalleryRows, kept_if_large, run_tasks
 from distkernels.learn.scatter import PANEL, Scatter
+from distkernels.learn.scores import ClassScores
 from distkernels.learn.source import Block, KernelSource
-from distkernels.sets import Floats, Indices, Values
+from distkernels.sets import Floats, Indices, Values, as_slice
 from distkernels.settings import parameter
 
 _BLOCK_BYTES = 64 << 20
-_INLINE_BYTES = 1 << 20
 _NEGLIGIBLE = 1e-5
 """The length of a zⱼ that is rounding, as a share of the length that perfect separation gives."""
 
@@ -48,7 +48,7 @@ class Discriminant:
 
 @dataclass(frozen=True, eq=False)
 class KldaClassifier:
-    """The coordinates zⱼ of the gallery's sets or, with two classes, of the class means."""
+    """The coordinates zⱼ that a probe is matched with: those of the class means, or of the gallery's sets."""
 
     name: ClassVar[str] = "klda"
     tie: ClassVar[float] = 1e-5
@@ -64,34 +64,22 @@ class KldaClassifier:
     columns: Indices
     """The column of the score table that each row belongs to."""
     match: str
+    preference: Values | None = None
+    """See `ClassScores`."""
 
-    @property
-    def has_sets(self) -> bool:
-        """Whether the rows are the gallery's sets, as they are with more than two classes."""
-        return len(self.columns) > 2
-
-    def matches(self, rows: Floats) -> Iterator[tuple[slice, Floats]]:
-        """For each block: its span, and the (p, rows) scores of the probes with the unified `rows`."""
+    def scores(self, rows: Floats, n_classes: int) -> ClassScores:
+        """For the probes with the unified `rows`. A class scores as the best of its zⱼ."""
+        table = np.full((len(rows), self.columns.max() + 1), -np.inf, dtype=np.float32)
         z, start = self.discriminant(rows), 0
         for block in self.blocks:
             products = z @ np.asarray(block).T
-            span = slice(start, start + products.shape[1])
-            start = span.stop
-            yield span, _match(self.match, products, _lengths(z), self.lengths[span], self.rms)
-
-    def score(self, rows: Floats, nearest: int) -> tuple[Floats, Indices, Floats]:
-        """The (p, c) class scores, and the positions and scores of each probe's `nearest` best sets."""
-        table = np.full((len(rows), self.columns.max() + 1), -np.inf, dtype=np.float32)
-        found, values = np.empty((len(rows), 0), dtype=np.int64), table[:, :0]
-        for span, scores in self.matches(rows):
-            _raise_to_best(table, scores, self.columns[span])
-            if nearest and self.has_sets:
-                best = top_k(scores, nearest)
-                found = np.hstack([found, span.start + best])
-                values = np.hstack([values, np.take_along_axis(scores, best, axis=1)])
-                best = top_k(values, nearest)
-                found, values = (np.take_along_axis(each, best, axis=1) for each in (found, values))
-        return table, found, values
+            span = slice(start, start := start + products.shape[1])
+            _raise_to_best(
+                table,
+                _match(self.match, products, _lengths(z), self.lengths[span], self.rms),
+                self.columns[span],
+            )
+        return ClassScores(table, self.preference)
 
 
 @dataclass(frozen=True)
@@ -100,9 +88,9 @@ class Klda:
 
     epsilon: float = parameter(1e-2, "The ridge ε of M = KᵀK + ε·(g/m)·I.", low=1e-6)
     match: str = parameter(
-        "direction",
-        "How a probe is matched with a gallery set; euclidean is the SKL paper's way.",
-        choices=("direction", "euclidean"),
+        "mean",
+        "Whether a probe is matched with each class's mean, or with its nearest set by direction or by distance.",
+        choices=("mean", "direction", "euclidean"),
     )
 
     def solve(self, scatter: Scatter, columns: Indices) -> Discriminant:
@@ -123,45 +111,49 @@ class Klda:
 
     def fit(self, source: KernelSource, rows: GalleryRows, discriminant: Discriminant) -> KldaClassifier:
         """The classifier of the gallery `rows`."""
-        classes, columns = np.unique(rows.labels, return_inverse=True)
-        task = partial(_kept_coordinates, discriminant, source.keep if len(classes) > 2 else np.asarray)
-        found = list(chain.from_iterable(run_tasks(source, task, rows.runs(), "Placing the gallery")))
-        blocks, lengths = [block for block, _ in found], np.concatenate([each for _, each in found])
-        if len(classes) > 2:
-            return KldaClassifier(discriminant, blocks, *_scale(lengths, columns), columns, self.match)
-        z = np.concatenate(blocks)
-        means = np.array([z[columns == i].mean(axis=0, dtype=np.float64) for i in range(2)], dtype=np.float32)
-        lengths, rms = _scale(_lengths(means)[columns], columns)
-        firsts = np.unique(columns, return_index=True)[1]
-        return KldaClassifier(discriminant, [means], lengths[firsts], rms, np.arange(2), self.match)
+        classes, by_class, parts = self._parts(rows)
+        task = partial(_kept_coordinates, discriminant, by_class, source.keep)
+        codes, blocks, lengths = zip(
+            *chain.from_iterable(run_tasks(source, task, parts, "Placing the gallery")), strict=True
+        )
+        columns = np.searchsorted(classes, np.concatenate(codes))
+        kept, rms = _scale(np.concatenate(lengths), rows)
+        return KldaClassifier(
+            discriminant, blocks, kept, rms, columns, self.match, self._preference(kept, rows)
+        )
 
     def trial(
         self, source: KernelSource, rows: GalleryRows, discriminant: Discriminant, probes: Floats
-    ) -> Floats:
-        """The table of ``fit(...).score(probes)``, without keeping the gallery's coordinates."""
-        classes, columns = np.unique(rows.labels, return_inverse=True)
-        if len(classes) == 2:
-            return self.fit(source, rows, discriminant).score(probes, 0)[0]
+    ) -> ClassScores:
+        """``fit(...).scores(probes)``, without keeping the gallery's coordinates."""
+        classes, by_class, parts = self._parts(rows)
         table, lengths = np.full((len(probes), len(classes)), -np.inf, dtype=np.float32), []
-        task = partial(_unscaled_table, self.match, discriminant, discriminant(probes), _floor(columns))
-        for codes, part, part_lengths in run_tasks(source, task, rows.runs(), "Calibrating"):
+        task = partial(
+            _unscaled_table, self.match, discriminant, by_class, discriminant(probes), _floor(rows)
+        )
+        for codes, part, part_lengths in run_tasks(source, task, parts, "Calibrating"):
             _raise_to_best(table, part, np.searchsorted(classes, codes))
             lengths.append(part_lengths)
-        rms = _scale(np.concatenate(lengths), columns)[1]
-        if self.match == "direction":
-            return np.divide(table, rms, out=table)
-        return 1 + (table - 1) / rms**2
+        kept, rms = _scale(np.concatenate(lengths), rows)
+        if self.match != "mean":
+            table = table / rms if self.match == "direction" else 1 + (table - 1) / rms**2
+        return ClassScores(table, self._preference(kept, rows))
 
+    def _preference(self, lengths: Values, rows: GalleryRows) -> Values | None:
+        """Classes rank by z·m/‖m‖ times the fourth root of their size n.
 
-def top_k(scores: Floats, k: int) -> Indices:
-    """(p, min(k, n)) the columns of each row's highest scores, best first, the earlier column on a tie."""
-    if k == 1:
-        return scores.argmax(axis=1)[:, None]
-    if 8 * k >= scores.shape[1]:
-        return np.argsort(-scores, axis=1, kind="stable")[:, :k]
-    rows, columns = np.nonzero(scores >= np.partition(scores, -k, axis=1)[:, [-k]])
-    order = np.lexsort((-scores[rows, columns], rows))
-    return columns[order][np.searchsorted(rows, np.arange(len(scores)))[:, None] + np.arange(k)]
+        A mean's length is near 1/√n, so without that factor small classes would attract too many probes.
+        """
+        if self.match != "mean":
+            return None
+        sizes = np.unique(rows.labels, return_counts=True)[1]
+        return (np.where(lengths > 0, lengths, 1) * sizes**0.25).astype(np.float32)
+
+    def _parts(self, rows: GalleryRows) -> tuple[Indices, bool, list[GalleryRows]]:
+        """The classes, whether their means are matched, and the tasks. With two classes z has one dimension."""
+        classes = np.unique(rows.labels)
+        by_class = self.match == "mean" or len(classes) == 2
+        return classes, by_class, rows.class_runs() if by_class else rows.runs()
 
 
 def _class_factor(scatter: Scatter, mean: Floats, columns: Indices) -> Floats:
@@ -192,61 +184,73 @@ def _lengths(z: Floats) -> Values:
     return np.sqrt(np.einsum("ij,ij->i", z, z))
 
 
-def _floor(columns: Indices) -> float:
+def _floor(rows: GalleryRows) -> float:
     """The length below which zⱼ is negligible. Perfectly separated classes have mean ‖zⱼ‖² = (c − 1)/g."""
-    return _NEGLIGIBLE * float(np.sqrt(columns.max() / len(columns)))
+    return _NEGLIGIBLE * float(np.sqrt((len(np.unique(rows.labels)) - 1) / len(rows)))
 
 
-def _scale(lengths: Floats, columns: Indices) -> tuple[Values, float]:
-    """The lengths with negligible ones at 0, and their root mean square, or 1 if all are negligible."""
-    lengths = np.where(lengths > _floor(columns), lengths, 0).astype(np.float32)
-    return lengths, float(np.sqrt(np.mean(lengths**2, dtype=np.float64))) or 1.0
+def _scale(lengths: Floats, rows: GalleryRows) -> tuple[Values, float]:
+    """The lengths with negligible ones at 0, and their root mean square over the sets, or 1 if all are negligible."""
+    lengths = np.where(lengths > _floor(rows), lengths, 0).astype(np.float32)
+    counts = None if len(lengths) == len(rows) else np.unique(rows.labels, return_counts=True)[1]
+    return lengths, float(np.sqrt(np.average(lengths.astype(np.float64) ** 2, weights=counts))) or 1.0
 
 
 def _match(match: str, products: Floats, own: Floats, lengths: Floats, rms: float) -> Floats:
-    """Turn z·zⱼ in place into z·zⱼ/(‖zⱼ‖·rms), or into 1 − ‖z − zⱼ‖²/(2·rms²)."""
-    if match == "direction":
-        products /= np.where(lengths > 0, lengths * rms, np.inf)
-    else:
+    """Turn z·zⱼ in place into z·zⱼ/‖zⱼ‖², into z·zⱼ/(‖zⱼ‖·rms), or into 1 − ‖z − zⱼ‖²/(2·rms²)."""
+    if match == "euclidean":
         products -= own[:, None] ** 2 / 2 + lengths**2 / 2
         products /= rms**2
         products += 1
+    else:
+        products /= np.where(lengths > 0, lengths * (lengths if match == "mean" else rms), np.inf)
     return products
 
 
 def _raise_to_best(table: Floats, scores: Floats, columns: Indices) -> None:
     """Raise ``table[:, columns[j]]`` to ``scores[:, j]``, for every j."""
-    for best, row in zip(table, scores, strict=True):
-        np.maximum.at(best, columns, row)
+    if (np.diff(columns) > 0).all():
+        at = as_slice(columns)
+        table[:, at] = np.maximum(table[:, at], scores)
+    else:
+        for best, row in zip(table, scores, strict=True):
+            np.maximum.at(best, columns, row)
 
 
-def _coordinates(discriminant: Discriminant, rows: GalleryRows) -> Iterable[Values]:
-    """The coordinates of `rows`, in blocks of at most `_BLOCK_BYTES`."""
+def _coordinates(
+    discriminant: Discriminant, by_class: bool, rows: GalleryRows
+) -> Iterator[tuple[Indices, Values]]:
+    """The class codes and coordinates of `rows`, or of their class means, in blocks of at most `_BLOCK_BYTES`."""
     step = max(1, _BLOCK_BYTES // (4 * discriminant.basis.shape[1]))
-    for start in range(0, len(rows), step):
-        part = rows.take(slice(start, start + step))
-        yield np.concatenate([discriminant(values) for _, values in part.blocks()])
+    if by_class:
+        classes, sizes, sums = rows.class_sums()
+        for start in range(0, len(classes), step):
+            span = slice(start, start + step)
+            yield classes[span], discriminant(sums[span] / sizes[span, None])
+    else:
+        for part in (rows.take(slice(start, start + step)) for start in range(0, len(rows), step)):
+            yield part.labels, np.concatenate([discriminant(values) for _, values in part.blocks()])
 
 
 def _kept_coordinates(
-    discriminant: Discriminant, keep: Callable[[NDArray[Any]], Block], rows: GalleryRows
-) -> list[tuple[Block, Floats]]:
+    discriminant: Discriminant, by_class: bool, keep: Callable[[NDArray[Any]], Block], rows: GalleryRows
+) -> list[tuple[Indices, Block, Floats]]:
     return [
-        (keep(z) if z.nbytes > _INLINE_BYTES else z, _lengths(z)) for z in _coordinates(discriminant, rows)
+        (codes, kept_if_large(keep, z), _lengths(z))
+        for codes, z in _coordinates(discriminant, by_class, rows)
     ]
 
 
 def _unscaled_table(
-    match: str, discriminant: Discriminant, probes: Floats, floor: float, rows: GalleryRows
+    match: str, discriminant: Discriminant, by_class: bool, probes: Floats, floor: float, rows: GalleryRows
 ) -> tuple[Indices, Floats, Floats]:
-    """The classes of `rows`, the probes' scores for them as if rms were 1, and the lengths of the rows."""
-    classes, columns = np.unique(rows.labels, return_inverse=True)
+    """The classes of `rows`, the probes' scores for them as if rms were 1, and the lengths ‖zⱼ‖."""
+    classes, lengths = np.unique(rows.labels), []
     table = np.full((len(probes), len(classes)), -np.inf, dtype=np.float32)
-    lengths, start = np.empty(len(rows), dtype=np.float32), 0
-    for z in _coordinates(discriminant, rows):
-        span = slice(start, start + len(z))
-        start = span.stop
-        lengths[span] = _lengths(z)
-        kept = np.where(lengths[span] > floor, lengths[span], 0)
-        _raise_to_best(table, _match(match, probes @ z.T, _lengths(probes), kept, 1.0), columns[span])
-    return classes, table, lengths
+    for codes, z in _coordinates(discriminant, by_class, rows):
+        lengths.append(_lengths(z))
+        scores = _match(
+            match, probes @ z.T, _lengths(probes), np.where(lengths[-1] > floor, lengths[-1], 0), 1.0
+        )
+        _raise_to_best(table, scores, np.searchsorted(classes, codes))
+    return classes, table, np.concatenate(lengths)

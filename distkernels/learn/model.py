@@ -8,7 +8,9 @@ import numpy as np
 from distkernels.errors import InputError
 from distkernels.learn.calibration import DEFAULT_RULE, Calibration, KnownRule
 from distkernels.learn.conditioning import Unifier
-from distkernels.learn.klda import KldaClassifier, top_k
+from distkernels.learn.klda import KldaClassifier
+from distkernels.learn.nearest import Neighbours, top_k
+from distkernels.learn.scores import merged
 from distkernels.learn.softmax import softmax, top_probability
 from distkernels.learn.source import FeatureKernel
 from distkernels.learn.svm import SvmClassifier
@@ -20,13 +22,37 @@ class LearnedKernel:
     """The kernels and weights that are learned on the sample. `reindex` keeps them."""
 
     kernels: Sequence[FeatureKernel]
-    """Those with non-zero weight."""
+    """Those with a weight, or with one for short sets."""
     bandwidths: Sequence[float | None]
     """σ² of each; None for a match kernel."""
     weights: Sequence[float]
     """The weight of each. They sum to 1."""
     pool: Mapping[str, float]
     """The weight of every kernel that was considered, by name."""
+    short_weights: Sequence[float] | None = None
+    """Where a kernel with a weight abstains on short sets, the weights for those."""
+
+    def are_long(self, raw: Sequence[Floats]) -> Mask:
+        """(p,) whether every kernel judges each of the sets with these raw rows."""
+        judged = [
+            np.isfinite(rows).any(axis=1)
+            for each, rows in zip(self.kernels, raw, strict=True)
+            if each.least_frames
+        ]
+        return np.logical_and.reduce([np.ones(len(raw[0]), bool), *judged])
+
+
+@dataclass(frozen=True, eq=False)
+class Head:
+    """A classifier on one weighted sum of the kernels."""
+
+    kernels: Indices
+    """Positions in `LearnedKernel.kernels`."""
+    unifier: Unifier
+    classifier: KldaClassifier | SvmClassifier
+
+    def unify(self, raw: Sequence[Floats]) -> Values:
+        return self.unifier(raw[i] for i in self.kernels)
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,13 +104,17 @@ class Model:
     n_sets: int
     classes: Indices
     """(c,) the gallery's class codes, ascending."""
-    unifier: Unifier
-    classifier: KldaClassifier | SvmClassifier
+    heads: Sequence[Head]
+    """The one for long sets, and the one for short sets if that is another."""
+    has_long_set: Mask
+    """(c,) for each class."""
+    neighbours: Neighbours
+    """Under the last head, whose kernels judge every pair of a probe and a gallery set."""
     calibration: Calibration
 
     def unify(self, raw: Sequence[Floats]) -> Values:
         """(p, m) rows of the unified kernel."""
-        return self.unifier(raw)
+        return self.heads[0].unify(raw)
 
     def threshold(self, rule: KnownRule = DEFAULT_RULE) -> float | None:
         """The least top score of a `known` probe."""
@@ -98,33 +128,23 @@ class Model:
             raise InputError(f"The number of top classes must be at least 1, not {top}.")
         if nearest < 0:
             raise InputError(f"The number of nearest sets must be at least 0, not {nearest}.")
-        rows = self.unify(raw)
-        if isinstance(self.classifier, KldaClassifier):
-            table, found, values = self.classifier.score(rows, nearest)
-        else:
-            table = self.classifier.table(rows, len(self.classes))
-            found, values = np.empty((len(rows), 0), dtype=np.int64), table[:, :0]
-        if nearest and not found.shape[1]:
-            closest = top_k(rows, nearest)
-            found, values = self.landmarks[closest], np.take_along_axis(rows, closest, axis=1)
+        rows, is_long = [head.unify(raw) for head in self.heads], self.learned.are_long(raw)
+        of_heads = [
+            head.classifier.scores(each, len(self.classes))
+            for head, each in zip(self.heads, rows, strict=True)
+        ]
+        table = merged(of_heads, is_long, self.has_long_set)
         best = table.max(axis=1, keepdims=True)
-        np.copyto(table, best, where=table >= best - self.classifier.tie)
+        np.copyto(table, best, where=table >= best - self.heads[0].classifier.tie)
+        found, values = self.neighbours.nearest(rows[-1], self.landmarks, nearest)
         order = top_k(table, top)
         ranked = np.take_along_axis(table, order, axis=1)
         threshold = self.threshold(KnownRule(threshold=threshold))
         return Scores(table, self.classes[order], ranked, found, values, self.calibration.tau, threshold)
 
     def matches(self, raw: Sequence[Floats]) -> Values:
-        """(p, g) how well each probe matches each gallery set.
-
-        An SVM, and KLDA with two classes, score classes only. There the match is the unified kernel, and −∞
-        for a set that is no landmark. `Scores.nearest` follows the same rule.
-        """
-        rows = self.unify(raw)
-        matches = np.full((len(rows), self.n_sets), -np.inf, dtype=np.float32)
-        if isinstance(self.classifier, KldaClassifier) and self.classifier.has_sets:
-            for span, scores in self.classifier.matches(rows):
-                matches[:, span] = scores
-        else:
-            matches[:, self.landmarks] = rows
+        """(p, g) each probe's similarity to each gallery set, as `Scores.nearest` ranks them."""
+        matches = np.full((len(raw[0]), self.n_sets), -np.inf, dtype=np.float32)
+        for sets, similarities in self.neighbours.similarities(self.heads[-1].unify(raw), self.landmarks):
+            matches[:, sets] = similarities
         return matches

@@ -1,7 +1,7 @@
 """The choices that decide a model."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 
 import numpy as np
@@ -12,19 +12,22 @@ from distkernels.learn.conditioning import Conditioning
 from distkernels.learn.draws import Sample
 from distkernels.learn.holdout import HoldOut
 from distkernels.learn.klda import Klda
-from distkernels.learn.pool import DEFAULT_POOL, DISTANCES, Bandwidth, Projection, per_anchor, resolve
+from distkernels.learn.pool import DISTANCES, Bandwidth, per_anchor, resolve
+from distkernels.learn.projection import Projection
 from distkernels.learn.source import FeatureKernel
 from distkernels.learn.svm import Svm
 from distkernels.learn.weights import Skl
+from distkernels.learn.whitening import Whitening
 from distkernels.settings import Settings, flag, split_list, suggest
 
-METHODS = {"skl": DEFAULT_POOL, "dmk": ("dmk",), "average": DEFAULT_POOL, "skl-printed": DISTANCES}
+METHODS = {"skl": ("default",), "dmk": ("dmk",), "average": ("default",), "skl-printed": DISTANCES}
 """Each method, and its pool unless the user names one."""
 CLASSIFIERS = ("klda", "svm")
 
 
 _SECTIONS: dict[str, type] = {
     "projection": Projection,
+    "whitening": Whitening,
     "sample": Sample,
     "bandwidth": Bandwidth,
     "conditioning": Conditioning,
@@ -93,5 +96,14 @@ class FitOptions:
         return METHODS[self.method] if self.kernels is None else tuple(self.kernels)
 
     def weighed(self, pool: Sequence[FeatureKernel]) -> list[FeatureKernel]:
-        """The kernels that each get a weight: `dmk` weighs every anchor by itself."""
-        return per_anchor(pool) if self.method == "dmk" else list(pool)
+        """The kernels that each get a weight.
+
+        `dmk` weighs every anchor by itself. Under `skl` and `average`, a kernel that needs spread abstains on short
+        sets, if the pool has another to judge them.
+        """
+        if self.method == "dmk":
+            return per_anchor(pool)
+        if self.method == "skl-printed" or all(each.kernel.needs_spread for each in pool):
+            return list(pool)
+        least = self.settings.build("conditioning", Conditioning).least_frames
+        return [replace(each, least_frames=least) if each.kernel.needs_spread else each for each in pool]

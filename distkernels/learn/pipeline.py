@@ -15,13 +15,14 @@ from distkernels.learn.conditioning import Conditioning, as_kernel
 from distkernels.learn.draws import class_sizes, hash_ranks, round_robin
 from distkernels.learn.holdout import HoldOut
 from distkernels.learn.model import LearnedKernel, Model
+from distkernels.learn.nearest import Neighbours
 from distkernels.learn.options import FitOptions
 from distkernels.learn.pool import Pool
 from distkernels.learn.source import KernelSource
 from distkernels.learn.training import Trainer
 from distkernels.learn.weights import Skl, alignment_weights, distinct, equal_weights
 from distkernels.parts import SetParts
-from distkernels.sets import Floats, Indices
+from distkernels.sets import Floats, Indices, Mask
 
 Groups = Sequence[str | None] | None
 
@@ -56,19 +57,46 @@ def learn(
     if len(set(source.digests)) == 1:
         raise InputError(_ALIKE)
     pool = pool or Pool.fit(source, options.pool_names, options.settings, options.seed, labels)
-    kernels, sample = options.weighed(pool.kernels), SetParts.of(pool.sample)
-    if options.method != "average" or options.max_kernels is not None:
-        alone = (class_sizes(labels)[pool.sample] == 1) & (source.sizes[pool.sample] > 1)
+    pool, sample = replace(pool, kernels=options.weighed(pool.kernels)), SetParts.of(pool.sample)
+    kernels, learning = pool.kernels, pool
+    alone = (class_sizes(labels)[pool.sample] == 1) & (source.sizes[pool.sample] > 1)
+    if alone.any() and (options.method != "average" or options.max_kernels is not None):
         sample = SetParts.of(pool.sample[~alone]) + SetParts.halves(pool.sample[alone])
-    raw, sigmas = replace(pool, kernels=kernels).compare(source, sample)
-    clip = [each.kernel.is_indefinite for each in kernels]
-    weights = weigh(raw, sigmas, clip, labels[sample.positions], options)
-    chosen = np.flatnonzero(weights).tolist()
+        learning = pool.whitened_by(source, sample)  # or else two halves would be whitened towards each other
+    raw, sigmas = learning.compare(source, sample)
+
+    def weights_of(usable: Mask, method: str = options.method) -> Floats:
+        at, weights = np.flatnonzero(usable).tolist(), np.zeros(len(kernels))
+        clip = [kernels[i].kernel.is_indefinite for i in at]
+        weights[at] = weigh(
+            [raw[i] for i in at],
+            [sigmas[i] for i in at],
+            clip,
+            labels[sample.positions],
+            replace(options, method=method),
+        )
+        return weights
+
+    abstains = np.array([bool(each.least_frames) for each in kernels])
+    weights = weights_of(np.ones(len(kernels), bool))
+    if not weights.any():
+        raise InputError(_ALIKE)
+    for_short = weights_of(~abstains) if weights[abstains].any() else np.zeros(len(kernels))
+    if for_short.any() and options.method == "skl" and options.max_kernels is None:
+        # These were learned on whole sets. A few frames say less, and gain from every kernel that can judge them.
+        for_short = (for_short + weights_of(~abstains, "average")) / 2
+    chosen = np.flatnonzero(weights + for_short).tolist()
+    if stale := [i for i in chosen if sigmas[i] is not None and learning.kernels[i] is not kernels[i]]:
+        for i, sigma in zip(
+            stale, replace(pool, kernels=[kernels[i] for i in stale]).compare(source)[1], strict=True
+        ):
+            sigmas[i] = sigma
     return LearnedKernel(
         tuple(kernels[i] for i in chosen),
         tuple(sigmas[i] for i in chosen),
         tuple(weights[chosen].tolist()),
         {each.name: float(weight) for each, weight in zip(kernels, weights, strict=True)},
+        tuple(for_short[chosen].tolist()) if for_short.any() else None,
     )
 
 
@@ -79,14 +107,17 @@ def weigh(
     labels: Indices,
     options: FitOptions,
 ) -> Floats:
-    """(R,) weights that sum to 1, from each kernel's raw (n, n) values between the sets of the sample."""
+    """(R,) weights that sum to 1, from each kernel's raw (n, n) values between the sets of the sample.
+
+    All are 0 if every kernel is constant.
+    """
     conditioning = options.settings.build("conditioning", Conditioning)
     kernels = np.empty((len(raw), len(labels), len(labels)))
     for kernel, square, sigma, is_indefinite in zip(kernels, raw, sigmas, clip, strict=True):
         kernel[:] = conditioning.fit(square, sigma, is_indefinite)(square)
     usable = distinct(kernels)
     if not len(usable):
-        raise InputError(_ALIKE)
+        return np.zeros(len(raw))
     kernels = kernels[usable]
     onehot = (labels[:, None] == np.unique(labels)).astype(np.float64)
     limit, skl = options.max_kernels or len(usable), options.settings.build("skl", Skl)
@@ -128,12 +159,21 @@ def train(
     hold_out = options.settings.build("calibration", HoldOut)
     folds = hold_out.plan(source.digests, labels, source.sizes, groups, options.seed) if calibrate else []
     trainer = Trainer(source, labels, learned, landmarks, options, folds)
-    unifier = trainer.rows.unifier
-    if unifier.is_constant:
+    if not trainer.weightings:
         raise InputError(_ALIKE)
-    classifier, trials = trainer.run()
+    heads, trials = trainer.run()
+    neighbours = Neighbours.fit(source, trainer.weightings[-1][1], landmarks)
     calibration = Calibration.of(trials, hold_out)
-    return Model(learned, landmarks, len(labels), np.unique(labels), unifier, classifier, calibration)
+    return Model(
+        learned,
+        landmarks,
+        len(labels),
+        np.unique(labels),
+        heads,
+        trainer.has_long_set(),
+        neighbours,
+        calibration,
+    )
 
 
 def fit_model(

@@ -6,58 +6,22 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from distkernels.errors import InputError
+from distkernels.features import VECTORS
 from distkernels.kernels import KERNELS
 from distkernels.learn.draws import learning_sample, unlabelled_sample
+from distkernels.learn.projection import Projection
 from distkernels.learn.source import FeatureKernel, KernelSource
-from distkernels.parts import Chosen
-from distkernels.sets import Floats, Indices, Values
+from distkernels.learn.whitening import VIEWS, Whitening
+from distkernels.parts import Chosen, SetParts
+from distkernels.sets import Floats, Indices
 from distkernels.settings import Settings, parameter, split_list, suggest
 
 DISTANCES = ("affine", "sanp", "mean", "subspace", "logeuclid", "cholesky", "manifold")
-DEFAULT_POOL = (*DISTANCES, "dmk")
-
-_CHUNK_VALUES = 1 << 23
-
-
-@dataclass(frozen=True)
-class Projection:
-    """Narrows a wide feature to the leading right singular vectors of the sample's uncentred frames."""
-
-    width: int = parameter(768, "A wider feature is projected on this many directions.", low=1)
-    frames: int = parameter(
-        4096, "Frames drawn for the projection, where both frames and width are more than this.", low=1
-    )
-
-    def fit(self, frames: Values, seed: int) -> Values:
-        """(d, d′) orthonormal directions, from the Gram matrix of the shorter side of `frames` (N, d).
-
-        d′ is less than `width` where the frames span fewer directions.
-        """
-        from scipy.linalg import eigh
-
-        from distkernels.blas import one_blas_thread
-
-        limit = max(self.frames, self.width)
-        if min(frames.shape) > limit:
-            frames = frames[np.sort(np.random.default_rng(seed).choice(len(frames), limit, replace=False))]
-        if not frames.any():
-            return np.eye(frames.shape[1], 1, dtype=np.float32)
-        tall = frames if len(frames) >= frames.shape[1] else frames.T
-        n = tall.shape[1]
-        chunks = np.array_split(tall, 1 + tall.size // _CHUNK_VALUES)
-        with one_blas_thread():  # The result is part of a key, so its rounding must not follow the cores.
-            gram = np.zeros((n, n))
-            for chunk in chunks:
-                exact = chunk.astype(np.float64)
-                gram += exact.T @ exact
-            values, vectors = eigh(gram, driver="evd", check_finite=False)
-            leading = np.flatnonzero(values > 1e-12 * values.sum())[::-1][: self.width]
-            vectors = vectors[:, leading]
-            if tall is not frames:
-                vectors /= np.sqrt(values[leading])
-                vectors = np.concatenate([(chunk @ vectors).astype(np.float32) for chunk in chunks])
-        largest = vectors[np.abs(vectors).argmax(axis=0), np.arange(len(leading))]
-        return np.ascontiguousarray(vectors * np.sign(largest), dtype=np.float32)
+PAPERS_POOL = (*DISTANCES, "dmk")
+DEFAULT_POOL = ("white-pairs", "mild-cosine", "mild-logeuclid")
+_POOLS = {"default": DEFAULT_POOL, "papers": PAPERS_POOL}
+_WHITENED_SETTINGS = {"logeuclid.ridge": 1e-2}
+"""Defaults that differ on a whitened view, where the weak directions are mostly noise."""
 
 
 @dataclass(frozen=True)
@@ -68,21 +32,30 @@ class Bandwidth:
 
     def fit(self, distances: Floats, noise: float) -> float:
         """σ² for (n, n) distances; infinite, for a constant kernel, if their mean is no more than `noise`."""
-        between = distances[~np.eye(len(distances), dtype=bool)]
+        between = distances[~np.eye(len(distances), dtype=bool) & np.isfinite(distances)]
         mean = float(between.mean(dtype=np.float64)) if between.size else 0.0
         return self.factor * mean if mean > max(noise, float(np.finfo(np.float32).tiny)) else np.inf
 
 
+def split_view(name: str) -> tuple[str, str]:
+    """The view and the kernel that ``white-pairs`` means. A bare kernel has the view ``""``, the raw frames."""
+    view, _, kernel = name.rpartition("-")
+    if view and view not in VIEWS:
+        raise InputError(f"There is no view '{view}' for kernel '{name}'; {suggest(view, VIEWS)}")
+    KERNELS[kernel]
+    return view, kernel
+
+
 def resolve(names: str | Iterable[str], features: Iterable[str]) -> list[tuple[str, str]]:
-    """The distinct (feature, kernel) pairs that ``subspace`` (on every feature) or ``hog/subspace`` mean.
+    """The distinct (feature, kernel) pairs that ``subspace``, ``hog/subspace`` or the name of a pool mean.
 
     They come by feature, and within a feature in the order given.
     """
     features = list(features)
     pairs = []
-    for name in split_list(names):
+    for name in (each for given in split_list(names) for each in _spelt_out(given, features)):
         feature, slash, kernel = name.rpartition("/")
-        KERNELS[kernel]
+        split_view(kernel)
         if slash and feature not in features:
             raise InputError(
                 f"There is no feature '{feature}' for kernel '{name}'; {suggest(feature, features)}"
@@ -93,14 +66,28 @@ def resolve(names: str | Iterable[str], features: Iterable[str]) -> list[tuple[s
     return sorted(dict.fromkeys(pairs), key=lambda pair: features.index(pair[0]))
 
 
+def _spelt_out(name: str, features: Sequence[str]) -> Sequence[str]:
+    """The kernels of a named pool.
+
+    Beside `edges` and `lbp`, the default needs no `hog`, and of `pixels` only the spread: that shows a faint thing
+    which moves before a still background.
+    """
+    if name == "default" and {"edges", "lbp"} <= set(features):
+        needed = {"hog": (), "pixels": ("mild-logeuclid",)}
+        return [f"{each}/{kernel}" for each in features for kernel in needed.get(each, DEFAULT_POOL)]
+    return _POOLS.get(name, [name])
+
+
 def unfitted_kernels(
     widths: Mapping[str, int], names: str | Iterable[str], settings: Settings
 ) -> list[FeatureKernel]:
     """The named kernels with their settings, but nothing of the gallery: enough to state their cost."""
-    return [
-        FeatureKernel(f"{feature}/{kernel}", feature, settings.build(kernel, KERNELS[kernel]))
-        for feature, kernel in resolve(names, widths)
-    ]
+    kernels, whitened = [], Settings({**_WHITENED_SETTINGS, **settings.values})
+    for feature, name in resolve(names, widths):
+        view, kernel = split_view(name)
+        built = (whitened if view else settings).build(kernel, KERNELS[kernel])
+        kernels.append(FeatureKernel(f"{feature}/{name}", feature, built, view=view))
+    return kernels
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,6 +98,7 @@ class Pool:
     sample: Indices
     """The positions of the sets that they were fitted on."""
     settings: Settings
+    seed: int = 0
 
     @classmethod
     def fit(
@@ -130,8 +118,18 @@ class Pool:
             sample = unlabelled_sample(source, settings, seed)
         else:
             sample = learning_sample(source.digests, labels, settings, seed)
-        kernels = _fit_kernels(source, names, sample, settings, seed, project=labels is not None)
-        return cls(kernels, sample, settings)
+        unfitted = unfitted_kernels(source.widths, names, settings)
+        kernels = _fitted(source, unfitted, SetParts.of(sample), settings, seed, project=labels is not None)
+        return cls(kernels, sample, settings, seed)
+
+    def whitened_by(self, source: KernelSource, sets: SetParts) -> "Pool":
+        """This pool, with its whitened kernels fitted on other sets."""
+        whitened = [each for each in self.kernels if each.view]
+        refitted = {
+            each.name: each
+            for each in _fitted(source, whitened, sets, self.settings, self.seed, project=False)
+        }
+        return replace(self, kernels=[refitted.get(each.name, each) for each in self.kernels])
 
     def compare(
         self, source: KernelSource, sets: Chosen | None = None
@@ -150,29 +148,41 @@ class Pool:
         return squares, bandwidths
 
 
-def _fit_kernels(
+def _fitted(
     source: KernelSource,
-    names: str | Iterable[str],
-    sample: Indices,
+    kernels: Sequence[FeatureKernel],
+    sample: SetParts,
     settings: Settings,
     seed: int,
     project: bool,
 ) -> list[FeatureKernel]:
-    projection = settings.build("projection", Projection)
-    pool = unfitted_kernels(source.widths, names, settings)
+    """The kernels, by feature, with their whitening, projection and anchors."""
+    projection, whitening = settings.build("projection", Projection), settings.build("whitening", Whitening)
     fitted = []
     for feature, width in source.widths.items():
-        kernels = [each for each in pool if each.feature == feature]
-        narrow = project and width > projection.width
-        if any(narrow or each.kernel.needs_fit for each in kernels):
-            by_digest = np.argsort([source.digests[i] for i in sample], kind="stable")
-            sets = source.sets(feature, sample[by_digest])
-            directions = projection.fit(sets.frames, seed) if narrow else None
-            for i, each in enumerate(kernels):
-                kernels[i] = each = replace(each, projection=directions)
-                if each.kernel.needs_fit:
-                    kernels[i] = replace(each, kernel=each.kernel.fit(each.project(sets), seed))
-        fitted += kernels
+        own = [each for each in kernels if each.feature == feature]
+        views = {each.view for each in own}
+        narrows = project and "" in views and width > projection.width
+        if narrows or any(each.needs_fit for each in own):
+            sets = source.sets(feature, sample[np.argsort(sample.digests(source.digests), kind="stable")])
+            directions = projection.fit(sets.frames, seed) if narrows else None
+            whiteners = (
+                whitening.fit(sets, views - {""}, projection, seed, standardise=feature == VECTORS)
+                if any(views)
+                else {}
+            )
+            for i, each in enumerate(own):
+                each = (
+                    replace(each, whitener=whiteners[each.view])
+                    if each.view
+                    else replace(each, projection=directions)
+                )
+                own[i] = (
+                    replace(each, kernel=each.kernel.fit(each.project(sets), seed))
+                    if each.kernel.needs_fit
+                    else each
+                )
+        fitted += own
     return fitted
 
 
@@ -182,7 +192,10 @@ def per_anchor(kernels: Iterable[FeatureKernel]) -> list[FeatureKernel]:
     for each in kernels:
         if hasattr(each.kernel, "per_anchor"):
             parts = enumerate(each.kernel.per_anchor(), start=1)
-            split += [replace(each, name=f"{each.feature}/anchor{i}", kernel=part) for i, part in parts]
+            split += [
+                replace(each, name=f"{each.name.removesuffix(each.kernel.name)}anchor{i}", kernel=part)
+                for i, part in parts
+            ]
         else:
             split.append(each)
     return split

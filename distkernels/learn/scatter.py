@@ -74,18 +74,8 @@ class Scatter:
 
     @classmethod
     def _of_classes(cls, listed: Indices, rows: GalleryRows) -> Self:
-        from scipy.sparse import csr_array
-
-        classes, sizes = np.unique(rows.labels, return_counts=True)
-        products, sums = Products(rows.width), np.zeros((len(classes), rows.width))
-        for labels, values in rows.blocks():
-            exact = values.astype(np.float64)
-            products.add_rows(exact)
-            present, codes = np.unique(labels, return_inverse=True)
-            members = csr_array((np.ones(len(codes)), (codes, np.arange(len(codes)))))
-            for at, part in zip(np.searchsorted(classes, present), members @ exact, strict=True):
-                sums[at] += part
-            del exact, part
+        products = Products(rows.width)
+        classes, sizes, sums = rows.class_sums(products.add_rows)
         total, own, between = sums.sum(axis=0), np.isin(classes, listed), None
         if own.all():
             return cls(len(rows), total, products, classes, sizes, sums, between)

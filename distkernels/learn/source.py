@@ -1,19 +1,25 @@
 """The interface through which the model pipeline gets a kernel's values between sets."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from distkernels.kernels.base import Kernel
+from distkernels.kernels.base import Cost, Kernel
+from distkernels.learn.whitening import Whitener
 from distkernels.parts import Chosen
 from distkernels.sets import Indices, Sets, Values, digest
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+ABSTAINED = np.inf
+"""The raw value of a pair that a kernel cannot judge."""
+_TERM_SECONDS = 4e-11
+"""One multiplication and addition in a matrix product."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,21 +31,44 @@ class FeatureKernel:
     feature: str
     kernel: Kernel
     projection: Values | None = None
-    """(d, d′), applied to the frames of a wide feature first."""
+    """(d, d′), applied to the raw frames of a wide feature."""
+    view: str = ""
+    """One of `whitening.VIEWS`, or empty for the raw frames."""
+    whitener: Whitener | None = None
+    least_frames: int = 0
+    """The kernel abstains on a set with fewer distinct frames: all raw values of that set are `ABSTAINED`."""
+
+    @property
+    def needs_fit(self) -> bool:
+        return bool(self.view) or self.kernel.needs_fit
 
     def project(self, sets: Sets) -> Sets:
+        """The frames that the kernel sees."""
+        if self.whitener:
+            return Sets(self.whitener(sets.frames), sets.offsets)
         return sets if self.projection is None else Sets(sets.frames @ self.projection, sets.offsets)
+
+    def cost(self, sizes: Indices, widths: Mapping[str, int]) -> Cost:
+        """`Kernel.cost` for sets of these sizes, with the time to project them."""
+        matrix, width = self.whitener.matrix if self.whitener else self.projection, widths[self.feature]
+        seen = width if matrix is None else matrix.shape[1]
+        cost, is_mapped = self.kernel.cost(sizes, seen), bool(self.view) or matrix is not None
+        return replace(cost, set_seconds=cost.set_seconds + is_mapped * _TERM_SECONDS * width * seen * sizes)
 
     @cached_property
     def input_key(self) -> str:
         """A digest of what decides the frames that the kernel sees."""
+        if self.view:
+            return digest(self.feature, self.whitener.key if self.whitener else self.view)
         return digest(self.feature, "" if self.projection is None else self.projection)
 
     @cached_property
     def key(self) -> str:
         """A digest of all that decides the values."""
         parts = (value if isinstance(value, np.ndarray) else repr(value) for value in self.fields.values())
-        return digest(self.input_key, self.kernel.name, *parts)
+        return digest(
+            self.input_key, self.kernel.name, *parts, *[str(self.least_frames)] * bool(self.least_frames)
+        )
 
     @property
     def fields(self) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from distkernels.learn.scores import ClassScores
 from distkernels.sets import Floats, Indices, offsets_of
 from distkernels.settings import parameter
 
@@ -29,6 +30,9 @@ class SvmClassifier:
     """(s, c − 1): a vector's weight against each class but its own."""
     intercepts: Floats
     """(c·(c − 1)/2,), for the pairs a < b in row order."""
+
+    def scores(self, rows: Floats, n_classes: int) -> ClassScores:
+        return ClassScores(self.table(rows, n_classes))
 
     def table(self, rows: Floats, n_classes: int) -> Floats:
         """(p, c) one-against-rest decision values for the unified `rows`, as `SVC` defines them.

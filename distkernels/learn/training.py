@@ -10,13 +10,14 @@ from distkernels.learn.conditioning import Conditioning, Unifier
 from distkernels.learn.gallery import ExtendedMatrix, GalleryRows, read
 from distkernels.learn.holdout import Fold
 from distkernels.learn.klda import Klda, KldaClassifier
-from distkernels.learn.model import LearnedKernel
+from distkernels.learn.model import Head, LearnedKernel
 from distkernels.learn.options import FitOptions
 from distkernels.learn.scatter import Scatter
+from distkernels.learn.scores import ClassScores, merged
 from distkernels.learn.source import KernelSource, Matrix
 from distkernels.learn.svm import Svm, SvmClassifier
 from distkernels.parts import Part, SetParts
-from distkernels.sets import Floats, Indices
+from distkernels.sets import Floats, Indices, Mask
 
 _IN_MEMORY_VALUES = 1 << 25
 """Raw values, over all kernels, that are read once and then held."""
@@ -54,7 +55,33 @@ class Trainer:
         self.halved_landmarks = _NONE if self.downdates else np.intersect1d(self.halved, landmarks)
         self.labels = np.concatenate([labels, labels[self.halved], labels[self.halved]])
         self.matrices = self._matrices()
-        self.rows = self._rows(np.arange(g), landmarks, np.arange(len(landmarks)))
+        self.is_long = self._are_long()
+        self.weightings: list[tuple[Floats, GalleryRows]] = []
+        """The weights of each head whose kernel is not constant, and the gallery's rows under them."""
+        for weights in (
+            np.array(each) for each in (learned.weights, learned.short_weights) if each is not None
+        ):
+            rows = self._rows(weights, np.arange(g), landmarks, np.arange(len(landmarks)))
+            self.weightings += [] if rows.unifier.is_constant else [(weights, rows)]
+
+    def has_long_set(self, sets: Indices | None = None) -> Mask:
+        """For each class of these rows, by default the gallery's."""
+        sets = np.arange(self.n_sets) if sets is None else sets
+        return np.isin(np.unique(self.labels[sets]), self.labels[sets][self.is_long[sets]])
+
+    def _are_long(self) -> Mask:
+        if self.learned.short_weights is None:
+            return np.ones(len(self.labels), bool)
+        parts = np.array_split(np.arange(len(self.labels)), 1 + len(self.labels) // 2048)
+        pairs = list(zip(self.learned.kernels, self.matrices, strict=True))
+        return np.concatenate(
+            [
+                self.learned.are_long(
+                    [matrix[rows] if each.least_frames else np.empty(len(rows)) for each, matrix in pairs]
+                )
+                for rows in parts
+            ]
+        )
 
     def _matrices(self) -> Sequence[Matrix]:
         g, kernels, all_sets = self.n_sets, self.learned.kernels, np.arange(self.n_sets)
@@ -74,15 +101,26 @@ class Trainer:
             return [matrix[np.arange(len(self.labels))] for matrix in matrices]
         return matrices
 
-    def _rows(self, positions: Indices, landmark_rows: Indices, columns: Indices) -> GalleryRows:
+    def _rows(
+        self, weights: Floats, positions: Indices, landmark_rows: Indices, columns: Indices
+    ) -> GalleryRows:
         """Rows conditioned on the landmarks that have these rows and columns of the matrices."""
         is_every_column = len(columns) == len(self.landmarks) and not len(self.halved_landmarks)
         raw_columns = _ALL if is_every_column else columns
-        squares = (read(matrix, landmark_rows, raw_columns) for matrix in self.matrices)
-        clip = (each.kernel.is_indefinite for each in self.learned.kernels)
-        conditioners = list(map(self.conditioning.fit, squares, self.learned.bandwidths, clip))
-        unifier = Unifier(conditioners, self.learned.weights)
-        return GalleryRows(self.matrices, unifier, positions, self.labels[positions], raw_columns, _ALL)
+        used, kernels, bandwidths = (
+            np.flatnonzero(weights).tolist(),
+            self.learned.kernels,
+            self.learned.bandwidths,
+        )
+        matrices = [self.matrices[i] for i in used]
+        conditioners = [
+            self.conditioning.fit(
+                read(matrix, landmark_rows, raw_columns), bandwidths[i], kernels[i].kernel.is_indefinite
+            )
+            for i, matrix in zip(used, matrices, strict=True)
+        ]
+        unifier = Unifier(conditioners, weights[used].tolist())
+        return GalleryRows(matrices, unifier, positions, self.labels[positions], raw_columns, _ALL)
 
     def _at(self, rows: GalleryRows, positions: Indices) -> GalleryRows:
         return replace(rows, positions=positions, labels=self.labels[positions])
@@ -105,29 +143,42 @@ class Trainer:
     def _machine(self, rows: GalleryRows, landmark_rows: Indices) -> SvmClassifier:
         return self.svm.fit(self._at(rows, landmark_rows).read(), self.labels[landmark_rows])
 
-    def run(self) -> tuple[KldaClassifier | SvmClassifier, list[FoldScores]]:
-        """The classifier of the whole gallery, and the trial of each fold that leaves something to fit."""
-        if self.is_svm:
-            return self._machine(self.rows, self.landmarks), self._trials(None)
-        touched = [self.labels[fold.removed] for fold in self.folds if self.downdates]
-        scatter = self._scatter(self.rows, np.concatenate([_NONE, *touched]))
-        discriminant = self.klda.solve(scatter, np.arange(len(self.landmarks)))
-        trials = self._trials(scatter if self.downdates else None)
-        del scatter
-        return self.klda.fit(self.source, self.rows, discriminant), trials
-
-    def _trials(self, scatter: Scatter | None) -> list[FoldScores]:
+    def run(self) -> tuple[list[Head], list[FoldScores]]:
+        """The heads of the whole gallery, and the trial of each fold that leaves something to fit."""
+        heads, tried = zip(*(self._head(*weighting) for weighting in self.weightings), strict=True)
         trials = []
-        for fold in self.folds:
-            table = self._refitted(fold) if scatter is None else self._downdated(fold, scatter)
-            if table is not None:
-                n, is_half = len(fold.genuine), np.isin(fold.genuine, fold.halved)
-                classes = np.unique(self.labels[self._gallery(fold)])
-                truth = np.searchsorted(classes, self.labels[fold.genuine])
-                trials.append(FoldScores(table[:n].copy(), truth, is_half, table[n:].max(axis=1)))
-        return trials
+        for fold, *of_heads in zip(self.folds, *tried, strict=True):
+            if found := [each for each in of_heads if each is not None]:
+                gallery, n = self._gallery(fold), len(fold.genuine)
+                table = merged(found, self.is_long[self._probes(fold)], self.has_long_set(gallery))
+                truth = np.searchsorted(np.unique(self.labels[gallery]), self.labels[fold.genuine])
+                trials.append(
+                    FoldScores(
+                        table[:n].copy(), truth, np.isin(fold.genuine, fold.halved), table[n:].max(axis=1)
+                    )
+                )
+        return list(heads), trials
 
-    def _refitted(self, fold: Fold) -> Floats | None:
+    def _head(self, weights: Floats, rows: GalleryRows) -> tuple[Head, list[ClassScores | None]]:
+        classifier: KldaClassifier | SvmClassifier
+        if self.is_svm:
+            classifier, tried = (
+                self._machine(rows, self.landmarks),
+                [self._refitted(weights, f) for f in self.folds],
+            )
+        else:
+            touched = [self.labels[fold.removed] for fold in self.folds if self.downdates]
+            scatter = self._scatter(rows, np.concatenate([_NONE, *touched]))
+            discriminant = self.klda.solve(scatter, np.arange(len(self.landmarks)))
+            tried = [
+                self._downdated(rows, f, scatter) if self.downdates else self._refitted(weights, f)
+                for f in self.folds
+            ]
+            del scatter
+            classifier = self.klda.fit(self.source, rows, discriminant)
+        return Head(np.flatnonzero(weights), rows.unifier, classifier), tried
+
+    def _refitted(self, weights: Floats, fold: Fold) -> ClassScores | None:
         """The class scores of a fold's probes, with everything fitted afresh without them."""
         kept = np.flatnonzero(~np.isin(self.landmarks, fold.removed))
         halves = np.flatnonzero(np.isin(self.halved_landmarks, fold.halved))
@@ -135,16 +186,16 @@ class Trainer:
         if len(landmark_rows) < 2:
             return None
         columns = np.concatenate([kept, len(self.landmarks) + halves])
-        rows = self._rows(self._gallery(fold), landmark_rows, columns)
+        rows = self._rows(weights, self._gallery(fold), landmark_rows, columns)
         if rows.unifier.is_constant:
             return None
         probes = self._at(rows, self._probes(fold)).read()
         if self.is_svm:
-            return self._machine(rows, landmark_rows).table(probes, self.n_classes)
+            return self._machine(rows, landmark_rows).scores(probes, self.n_classes)
         discriminant = self.klda.solve(self._scatter(rows), np.arange(len(columns)))
         return self.klda.trial(self.source, rows, discriminant, probes)
 
-    def _downdated(self, fold: Fold, scatter: Scatter) -> Floats | None:
+    def _downdated(self, whole: GalleryRows, fold: Fold, scatter: Scatter) -> ClassScores | None:
         """The class scores of a fold's probes, from the whole gallery's sums, which are left as they were."""
         columns = np.flatnonzero(~np.isin(self.landmarks, fold.removed))
         if not len(columns):
@@ -152,7 +203,7 @@ class Trainer:
         changes = []
         for positions, sign in ((fold.removed, -1), (self._half(fold.halved, 0), 1)):
             if len(positions):
-                changed = self._at(self.rows, positions)
+                changed = self._at(whole, positions)
                 changes.append((self._scatter(changed, changed.labels), sign))
         for change, sign in changes:
             scatter.add(change, sign)
@@ -161,5 +212,5 @@ class Trainer:
             change, sign = changes.pop()
             scatter.add(change, -sign)
         del change
-        rows = replace(self._at(self.rows, self._gallery(fold)), columns=columns)
+        rows = replace(self._at(whole, self._gallery(fold)), columns=columns)
         return self.klda.trial(self.source, rows, discriminant, self._at(rows, self._probes(fold)).read())

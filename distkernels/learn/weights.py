@@ -4,12 +4,13 @@
 Y. A rule returns (R,) weights that sum to 1, or None where the labels give it nothing to go by.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from distkernels.learn.softmax import best_tau
-from distkernels.sets import Floats, Indices
+from distkernels.sets import Floats, Indices, Mask
 from distkernels.settings import parameter
 
 
@@ -49,12 +50,20 @@ def alignment_weights(kernels: Floats, onehot: Floats, limit: int) -> Floats | N
     kept = values > 1e-13 * values[-1]
     roots = np.sqrt(values[kept])
     factor, target = (vectors[:, kept] * roots).T, beta @ vectors[:, kept] / roots
-    allowed = np.ones(len(kernels), dtype=bool)
+    q = _with_at_most(
+        limit, lambda allowed: nnls(factor * allowed, target, maxiter=100 * len(kernels))[0], len(kernels)
+    )
+    return q / q.sum() if q.any() else None
+
+
+def _with_at_most(limit: int, solve: Callable[[Mask], Floats], n_kernels: int) -> Floats:
+    """Solve for the allowed kernels, and again without the lightest while more than `limit` have a weight."""
+    allowed = np.ones(n_kernels, dtype=bool)
     while True:
-        q = nnls(factor * allowed, target, maxiter=100 * len(kernels))[0]
+        q = solve(allowed)
         q[q < 1e-9 * q.max()] = 0
         if np.count_nonzero(q) <= limit:
-            return q / q.sum() if q.any() else None
+            return q
         allowed = q > 0
         allowed[np.where(allowed, q, np.inf).argmin()] = False
 
@@ -71,7 +80,11 @@ def _scatters(descriptors: Floats, onehot: Floats) -> tuple[Floats, Floats]:
 class Skl:
     """Sparse kernel learning."""
 
-    ridge: float = parameter(1.0, "Ridge of the regression that gives held-out scores.", low=1e-9)
+    rule: str = parameter(
+        "stacking", "How held-out scores become weights.", choices=("stacking", "discriminant")
+    )
+    lasso: float = parameter(0.5, "The ℓ₁ penalty of stacking.", low=1e-6)
+    ridge: float = parameter(2.0, "Ridge of the regression that gives held-out scores.", low=1e-9)
     shrinkage: float = parameter(1e-3, "Share of the total scatter in each kernel's scale s².", low=1e-12)
     alpha: float = parameter(1e-6, "Ridge of the elastic net.", low=1e-12)
     tolerance: float = parameter(1e-3, "Iteration stops once no entry of q moves by this much.", low=0)
@@ -99,6 +112,41 @@ class Skl:
         return sparse_directions(scatter / largest, counts, self.alpha, self.tolerance, self.rounds)
 
     def weights(self, kernels: Floats, onehot: Floats, limit: int) -> Floats | None:
+        return (self._stacked if self.rule == "stacking" else self._discriminant)(kernels, onehot, limit)
+
+    def _stacked(self, kernels: Floats, onehot: Floats, limit: int) -> Floats | None:
+        """The v ≥ 0 of least Σᵢ cross-entropy(softmax(Σᵣ vᵣ·Tᵣᵢ/sᵣ)) + lasso·Σv gives the weights v/s.
+
+        Tᵣ holds kernel r's held-out scores, less those that the class sizes alone would give, and sᵣ is the root
+        mean square length of its rows. While more than `limit` are not 0, the least is dropped.
+        """
+        from scipy.optimize import minimize
+
+        sizes = onehot.sum(axis=0)
+        scores = self.held_out_scores(kernels, onehot) - (sizes - onehot) / (len(onehot) - 1)
+        has_classmate = onehot @ sizes > 1
+        scores, truth = scores[:, has_classmate].reshape(len(kernels), -1), onehot[has_classmate]
+        lengths = np.maximum(np.linalg.norm(scores, axis=1) / np.sqrt(len(truth)), 1e-6)
+        scores /= lengths[:, None]
+        linear = self.lasso - scores @ truth.ravel()
+
+        def loss(v: Floats) -> tuple[float, Floats]:
+            table = (v @ scores).reshape(truth.shape)
+            top = table.max(axis=1, keepdims=True)
+            odds = np.exp(table - top)
+            total = odds.sum(axis=1, keepdims=True)
+            return (np.log(total) + top).sum() + v @ linear, scores @ (odds / total).ravel() + linear
+
+        def solve(allowed: Mask) -> Floats:
+            bounds, precision = [(0, None if each else 0) for each in allowed], {"ftol": 1e-15, "gtol": 1e-8}
+            return minimize(
+                loss, 1.0 * allowed, jac=True, method="L-BFGS-B", bounds=bounds, options=precision
+            ).x
+
+        found = _with_at_most(limit, solve, len(kernels)) / lengths
+        return found / found.sum() if found.any() else None
+
+    def _discriminant(self, kernels: Floats, onehot: Floats, limit: int) -> Floats | None:
         """The candidate whose unified kernel has the lowest held-out cross-entropy."""
         scores = self.held_out_scores(kernels, onehot)
         useful = np.flatnonzero(np.einsum("rgc,gc->r", scores, onehot - onehot.mean(axis=0)) > 0)

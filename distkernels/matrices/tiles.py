@@ -1,6 +1,6 @@
 """One tile, as a worker computes it: read frames, represent them block by block, multiply."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
@@ -12,12 +12,13 @@ from distkernels.kernels.base import Cost
 from distkernels.kernels.batch import Batch
 from distkernels.kernels.devices import get_device
 from distkernels.kernels.representation import Representation
-from distkernels.learn.source import Block, FeatureKernel
+from distkernels.learn.source import ABSTAINED, Block, FeatureKernel
 from distkernels.matrices.cache import Cache
 from distkernels.matrices.plan import BATCH_COPIES, GPU_TILES, Budget
 from distkernels.sets import Mask, Values, runs
 from distkernels.store.selection import Selection
 
+_IS_SHORT = "__is_short"
 _BLOCKS = Cache()
 _BATCHES = Cache()
 _GPU_FEEDERS = ThreadPoolExecutor(GPU_TILES, "distkernels-gpu")
@@ -94,7 +95,9 @@ class TileWorker:
             chosen = sets.take(run)
 
             def load(chosen: Selection = chosen) -> Batch:
-                return Batch(kernel.project(chosen.load(kernel.feature)), get_device(self.device))
+                return Batch(
+                    kernel.project(frames := chosen.load(kernel.feature)), get_device(self.device), frames
+                )
 
             key = (self.stage_id, kernel.input_key, chosen.address)
             batch = _BATCHES.get(
@@ -102,6 +105,8 @@ class TileWorker:
             )
             with batch.device.turn:
                 parts.append(kernel.kernel.represent(batch))
+            if kernel.least_frames:
+                parts[-1] = parts[-1].extended(**{_IS_SHORT: batch.has_fewer_frames(kernel.least_frames)})
         return parts[0] if len(parts) == 1 else Representation.concatenate(parts)
 
     def release(self) -> None:
@@ -152,13 +157,10 @@ def multiply(kernel: FeatureKernel, rows: Representation, columns: Representatio
         raise InputError(
             f"Kernel {kernel.name} did not give a finite value for each pair of sets; mend it or leave it out."
         )
+    if kernel.least_frames:
+        values[rows[_IS_SHORT]] = values[:, columns[_IS_SHORT]] = ABSTAINED
     return values
 
 
 def cost_of(kernel: FeatureKernel, sets: Selection) -> Cost:
-    return kernel.kernel.cost(sets.sizes, width_of(kernel, sets.widths))
-
-
-def width_of(kernel: FeatureKernel, widths: Mapping[str, int]) -> int:
-    """The width of the frames that the kernel sees."""
-    return widths[kernel.feature] if kernel.projection is None else kernel.projection.shape[1]
+    return kernel.cost(sets.sizes, sets.widths)

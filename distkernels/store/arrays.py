@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from distkernels.errors import IntegrityError
 from distkernels.locations import UNFINISHED_WRITE, Location
-from distkernels.sets import Indices
+from distkernels.sets import Indices, as_slice
 
 Metadata = Mapping[str, Any]
 """The content of an array's ``zarr.json``."""
@@ -131,13 +131,6 @@ def read_rows(folder: Location, metadata: Metadata, rows: Indices | None = None)
             chunk = _decode_text(content) if is_text else np.frombuffer(content, out.dtype)
             out[as_slice(at)] = chunk.reshape(height, *shape[1:])[as_slice(rows[at] % height)]
     return out
-
-
-def as_slice(positions: Indices) -> Indices | slice:
-    """Consecutive positions as a slice, with which NumPy makes no copy."""
-    if len(positions) and (np.diff(positions) == 1).all():
-        return slice(int(positions[0]), int(positions[-1]) + 1)
-    return positions
 
 
 def _decode_text(content: memoryview) -> NDArray[Any]:

@@ -9,8 +9,7 @@ from typing import Protocol, Self
 import numpy as np
 
 from distkernels.parts import Chosen, SetParts
-from distkernels.sets import Indices, Sets, Values, digest, expand_ranges, map_runs, offsets_of
-from distkernels.store.arrays import as_slice
+from distkernels.sets import Indices, Sets, Values, as_slice, digest, expand_ranges, map_runs, offsets_of
 
 
 class Segment(Protocol):

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from distkernels.sets import Indices, Values, offsets_of
-from distkernels.store.arrays import as_slice, text_array
+from distkernels.sets import Indices, Values, as_slice, offsets_of
+from distkernels.store.arrays import text_array
 from distkernels.store.groups import State, StoredGroup
 
 Strip = tuple[str, ...]

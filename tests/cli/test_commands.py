@@ -121,7 +121,7 @@ def test_a_dry_run_prints_the_plan_and_writes_nothing(folder):
         "storage",
         "time",
     ]
-    assert "1,680" in printed and not (folder / "planned").exists()
+    assert "630" in printed and not (folder / "planned").exists()
 
 
 @pytest.mark.parametrize(

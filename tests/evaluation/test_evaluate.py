@@ -13,7 +13,7 @@ from distkernels.evaluation.named_methods import ALL
 from distkernels.kernels.match import Dmk
 from distkernels.learn.options import FitOptions
 from distkernels.learn.pipeline import fit_model
-from distkernels.learn.pool import Projection
+from distkernels.learn.projection import Projection
 from distkernels.matrices.memory import MemorySource
 from distkernels.runtime.executors import Runtime, Threads
 from distkernels.sets import Sets
@@ -144,7 +144,7 @@ def test_chisd_breaks_ties_between_meeting_hulls_by_their_means(tmp_path):
 
 def test_each_distance_is_computed_once_however_many_splits_and_methods(store):
     result = evaluate(Runtime(), store, method="skl,average,gda,subspace", **QUICK | {"repeats": 9})
-    assert result.pairs_computed == 3 * 24 * 25 // 2
+    assert result.pairs_computed == 4 * 24 * 25 // 2  # `subspace` abstains in a pool, and not by itself
     with_halves = evaluate(Runtime(), store, gallery_per_class=1, kernels="mean,subspace", repeats=30)
     assert with_halves.pairs_computed <= 2 * 72 * 73 // 2
 

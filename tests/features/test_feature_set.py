@@ -21,7 +21,7 @@ def widths(names=None, *settings):
 
 
 def test_default_features():
-    assert widths() == {"pixels": 400, "hog": 496, "lbp": 522}
+    assert widths() == {"pixels": 400, "hog": 496, "lbp": 522, "edges": 768}
     np.testing.assert_array_equal(FeatureSet.for_pictures().of_arrays([CLIP])["pixels"][0], pixels(IMAGES))
 
 

@@ -269,6 +269,26 @@ def test_the_printed_commands_erase_a_landmark(client, tmp_path):
     assert not any(found())
 
 
+def test_after_an_erasure_the_whitening_is_that_of_a_gallery_that_never_had_the_set(client, tmp_path):
+    def whiteners(index):
+        manifest = IndexManifest(VersionedStore.open(Location.of(index), "index").head().manifest)
+        return [each.whitener for each in manifest.learned.kernels]
+
+    for name in ("erased", "innocent"):
+        ingest_gallery(client, tmp_path / name)
+    store, index = tmp_path / "erased", tmp_path / "index"
+    client.ingest([make_set(1, 77)], store, labels=["c1"], names=["secret"])
+    client.fit(store, index, method="average")
+    traces = [each.matrix[0].tobytes() for each in whiteners(index)]
+    assert all(trace in b"".join(snapshot(index).values()) for trace in traces)
+    client.remove(store, "secret")
+    client.reindex(index, relearn=True)
+    client.gc(index, keep=1)
+    assert not any(trace in b"".join(snapshot(index).values()) for trace in traces)
+    client.fit(tmp_path / "innocent", tmp_path / "other", method="average")
+    assert [each.key for each in whiteners(index)] == [each.key for each in whiteners(tmp_path / "other")]
+
+
 READER = """
 import json, os, sys
 import distkernels as dk

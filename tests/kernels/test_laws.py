@@ -42,7 +42,7 @@ def test_one_triangle_gives_the_whole_symmetric_matrix(device, name, sets):
     whole, both_ways = matrix(kernel, device, sets), matrix(kernel, device, sets, sets)
     np.testing.assert_array_equal(whole, whole.T)
     assert_same(both_ways, whole, whole)
-    assert (whole >= (-1 - 1e-6 if name in ("maxsim", "cosine") else 0)).all()
+    assert (whole >= (-1 - 1e-6 if name in ("pairs", "maxsim", "cosine") else 0)).all()
 
 
 @every_kernel

@@ -7,8 +7,8 @@ from sklearn.svm import SVC
 
 from distkernels.learn import gallery, klda, scatter, training
 from distkernels.learn.holdout import HoldOut
-from distkernels.learn.klda import top_k
 from distkernels.learn.model import LearnedKernel
+from distkernels.learn.nearest import top_k
 from distkernels.learn.options import FitOptions
 from distkernels.learn.pipeline import choose_landmarks, fit_model, learn, train
 from distkernels.learn.training import Trainer
@@ -26,7 +26,7 @@ def tiny_blocks(monkeypatch):
         (gallery, "_TASK_SUMS", 150),
         (gallery, "_TASK_ROWS", 1),
         (klda, "_BLOCK_BYTES", 1000),
-        (klda, "_INLINE_BYTES", 0),
+        (gallery, "_INLINE_BYTES", 0),
         (klda, "PANEL", 5),
         (scatter, "PANEL", 5),
         (training, "_IN_MEMORY_VALUES", 0),
@@ -55,14 +55,21 @@ def test_klda_matches_golden(golden):
     np.testing.assert_allclose(reference.klda_scores(rows[0], labels, rows[1]), expected, atol=1e-6)
 
     distances = case["gallery_distances"]
-    kernel = SimpleNamespace(kernel=SimpleNamespace(is_indefinite=True))
+    kernel = SimpleNamespace(kernel=SimpleNamespace(is_indefinite=True), least_frames=0)
     learned = LearnedKernel([kernel] * 4, [reference.bandwidth(square) for square in distances], weights, {})
     source = SimpleNamespace(matrices=lambda *_: distances, keep=np.asarray)
-    model = train(source, labels, learned, np.arange(12), FitOptions(), calibrate=False)
+    model = train(
+        source,
+        labels,
+        learned,
+        np.arange(12),
+        FitOptions(settings={"klda.match": "direction"}),
+        calibrate=False,
+    )
     np.testing.assert_allclose(model.score(case["probe_distances"]).table, expected, atol=2e-5)
 
 
-@pytest.mark.parametrize("match", ["direction", "euclidean"])
+@pytest.mark.parametrize("match", ["mean", "direction", "euclidean"])
 @pytest.mark.parametrize(
     ("n_classes", "landmarks"), [(2, 200), (2, 12), (5, 200), (5, 12), (40, 12), (120, 12)]
 )
@@ -87,17 +94,15 @@ def test_klda_matches_the_reference(n_classes, landmarks, match):
     np.testing.assert_array_equal(scores.best, np.unique(labels)[scores.table.argmax(axis=1)])
 
     matches = model.matches(raw)
-    if n_classes > 2:
-        np.testing.assert_allclose(
-            matches, reference.klda_matches(rows[0], labels, rows[1], match), atol=2e-4
-        )
-    else:
-        np.testing.assert_allclose(matches[:, model.landmarks], rows[1], atol=1e-5)
+    if landmarks == 200:
+        np.testing.assert_allclose(matches, rows[1] / np.sqrt(np.diag(rows[0])), atol=1e-4)
+    else:  # a set is most like itself, though few sets are landmarks
+        np.testing.assert_array_equal(model.score(own, nearest=1).nearest[:, 0], np.arange(120))
     np.testing.assert_array_equal(scores.nearest, np.argsort(-matches, axis=1, kind="stable")[:, :4])
     np.testing.assert_array_equal(scores.nearest_scores, -np.sort(-matches, axis=1)[:, :4])
 
 
-@pytest.mark.parametrize("match", ["direction", "euclidean"])
+@pytest.mark.parametrize("match", ["mean", "direction", "euclidean"])
 @pytest.mark.parametrize(("n_classes", "landmarks"), [(6, 200), (6, 60), (6, 12), (70, 200), (70, 12)])
 @pytest.mark.usefixtures("tiny_blocks")
 def test_a_trial_is_a_fit_without_the_held_out_sets(n_classes, landmarks, match):
@@ -136,14 +141,20 @@ def test_a_trial_is_a_fit_without_the_held_out_sets(n_classes, landmarks, match)
 def test_svm_scores_are_scikit_learns(n_classes):
     labels = np.random.default_rng(0).permutation(np.arange(42) % n_classes)
     sets, probes = make_sets(labels, spread=1.5), make_sets(labels[:15], seed=1, spread=1.5)
-    model = fit_model(source_of(sets), labels, FitOptions("average", "svm", QUICK))
+    model = fit_model(
+        source_of(sets),
+        labels,
+        FitOptions("average", "svm", QUICK, settings={"conditioning.least_frames": 0}),
+    )
     raw = raw_rows(model, sets, probes)
     machine = SVC(C=100, kernel="precomputed", tol=1e-8).fit(model.unify(raw_rows(model, sets, sets)), labels)
     expected = machine.decision_function(model.unify(raw))
     expected = np.column_stack([-expected, expected]) if n_classes == 2 else expected
     scores = model.score(raw, nearest=1)
     np.testing.assert_allclose(scores.table, expected, atol=1e-4)
-    np.testing.assert_array_equal(scores.nearest[:, 0], model.unify(raw).argmax(axis=1))
+    np.testing.assert_array_equal(
+        scores.nearest[:, 0], (model.unify(raw) / model.neighbours.lengths).argmax(axis=1)
+    )
 
 
 @given(st.integers(0, 10_000), st.integers(1, 60), st.integers(1, 7))

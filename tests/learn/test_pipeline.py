@@ -64,7 +64,7 @@ def test_state_is_plain_data_that_scores_the_same(classifier):
     model, expected = classify(sets, labels, sets, FitOptions("average", classifier, "affine,dmk"), nearest=2)
 
     def put(value):
-        assert value.dtype.kind in "fi"
+        assert value.dtype.kind in "bfi"
         assert value.ndim > 0
         arrays.append(value.copy())
         return {"array": len(arrays) - 1}

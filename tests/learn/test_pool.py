@@ -4,7 +4,8 @@ import pytest
 from distkernels.errors import InputError
 from distkernels.learn.options import FitOptions
 from distkernels.learn.pipeline import fit_model
-from distkernels.learn.pool import Bandwidth, Pool, Projection, resolve
+from distkernels.learn.pool import Bandwidth, Pool, resolve
+from distkernels.learn.projection import Projection
 from distkernels.settings import Settings
 from tests.learn.galleries import make_sets, raw_rows, source_of
 

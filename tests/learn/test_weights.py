@@ -3,7 +3,6 @@ import pytest
 from hypothesis import given, strategies as st
 from scipy.spatial.distance import cdist
 
-from distkernels.errors import InputError
 from distkernels.learn.conditioning import Conditioning
 from distkernels.learn.lasso import lasso_knots
 from distkernels.learn.options import METHODS, FitOptions
@@ -14,6 +13,8 @@ from distkernels.learn.weights import Skl
 from tests.reference import learning as reference
 
 seeds = st.integers(0, 10_000)
+
+DISCRIMINANT = {"skl.rule": "discriminant", "skl.ridge": 1}
 
 
 def weights_of(distances, labels, method, **options):
@@ -59,7 +60,9 @@ def test_weights_match_golden(golden, method, name):
     plain = getattr(reference, name)(case["conditioned_gallery"], case["labels"])
     np.testing.assert_allclose(plain, expected, atol=1e-6)
     np.testing.assert_allclose(
-        weights_of(case["gallery_distances"], case["labels"], method), expected, atol=1e-5
+        weights_of(case["gallery_distances"], case["labels"], method, settings=DISCRIMINANT),
+        expected,
+        atol=1e-5,
     )
 
 
@@ -98,7 +101,9 @@ def test_weights_match_the_reference(seed):
         "average": np.full(6, 1 / 6),
     }
     for method, weights in expected.items():
-        np.testing.assert_allclose(weights_of(distances, labels, method), weights, atol=2e-4, err_msg=method)
+        np.testing.assert_allclose(
+            weights_of(distances, labels, method, settings=DISCRIMINANT), weights, atol=2e-4, err_msg=method
+        )
 
 
 @given(seeds, st.sampled_from([0.0, 0.3, 1.0, 8.0]))
@@ -116,8 +121,7 @@ def test_a_copy_and_a_constant_kernel_get_no_weight(method):
     padded = np.array([np.zeros((24, 24)), *distances, 3 * distances[0], np.full((24, 24), 2.0)])
     expected = [0, *weights_of(distances, labels, method), 0, 0]
     np.testing.assert_allclose(weights_of(padded, labels, method), expected, atol=1e-9)
-    with pytest.raises(InputError, match="cannot be told apart"):
-        weights_of(padded[[0, -1]], labels, method)
+    assert not weights_of(padded[[0, -1]], labels, method).any()
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -138,3 +142,11 @@ def test_weights_are_equal_where_labels_say_nothing(method):
     points = np.array([[0.0], [0.1], [5.0], [5.2]])
     misleading = np.array([cdist(points, points), cdist(points, points) ** 0.5])
     np.testing.assert_allclose(weights_of(misleading, [0, 1, 0, 1], method), 1 / 2)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_stacked_weights_match_the_reference(seed):
+    distances, labels = random_distances(seed)
+    expected = reference.stacked_weights(conditioned(distances), labels)
+    np.testing.assert_allclose(weights_of(distances, labels, "skl"), expected, atol=2e-3)
+    assert np.count_nonzero(weights_of(distances, labels, "skl")) < len(distances)

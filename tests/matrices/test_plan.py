@@ -4,7 +4,7 @@ from hypothesis import given, settings, strategies as st
 
 from distkernels import InputError
 from distkernels.kernels.base import Cost
-from distkernels.learn.pool import DEFAULT_POOL, unfitted_kernels
+from distkernels.learn.pool import PAPERS_POOL, unfitted_kernels
 from distkernels.locations import Location
 from distkernels.matrices import plan
 from distkernels.matrices.requests import estimate
@@ -53,7 +53,7 @@ def test_a_tile_that_misses_the_chunk_edges_cannot_be_planned():
 
 def test_a_hundred_thousand_sets_make_a_graph_that_dask_handles():
     sets = unreadable_sets([41] * 100_000, 400)
-    cost = estimate(unfitted_kernels(sets.widths, DEFAULT_POOL, Settings()), sets, None, Runtime(Threads(64)))
+    cost = estimate(unfitted_kernels(sets.widths, PAPERS_POOL, Settings()), sets, None, Runtime(Threads(64)))
     assert cost.pairs == 8 * 100_000 * 100_001 // 2
     assert 64 < cost.tasks <= plan.MAX_TASKS
 

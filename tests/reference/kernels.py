@@ -251,7 +251,7 @@ def unit_frames(X, frames=256):
 
 
 def exponential_mean(X, Y, sharpness):
-    return np.exp(sharpness * (X @ Y.T - 1)).mean()
+    return np.expm1(sharpness * (X @ Y.T)).mean()
 
 
 def scaled_frames(X, sharpness=2.0, frames=256):
@@ -261,7 +261,7 @@ def scaled_frames(X, sharpness=2.0, frames=256):
 
 def pairs_kernel(first, second):
     (X, sharpness, ours), (Y, _, theirs) = first, second
-    return exponential_mean(X, Y, sharpness) / np.sqrt(ours * theirs)
+    return exponential_mean(X, Y, sharpness) / np.sqrt(ours * theirs or 1)
 
 
 def maxsim_kernel(X, Y):

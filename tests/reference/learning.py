@@ -115,5 +115,44 @@ def klda_matches(gallery, labels, probes, match="direction"):
 
 
 def klda_scores(gallery, labels, probes, match="direction"):
+    if match == "mean":
+        return klda_mean_scores(gallery, labels, probes)
     matches = klda_matches(gallery, labels, probes, match)
     return np.array([matches[:, labels == code].max(axis=1) for code in np.unique(labels)]).T
+
+
+def klda_mean_scores(gallery, labels, probes, epsilon=1e-2):
+    """Classes rank by z·m/‖m‖ times the fourth root of their size, and the best one scores z·m/‖m‖²."""
+    onehot = (labels[:, None] == np.unique(labels)).astype(float)
+    sizes, (g, m), centre = onehot.sum(axis=0), gallery.shape, gallery.mean(axis=0)
+    centred = gallery - centre
+    basis = np.linalg.solve(
+        centred.T @ centred + epsilon * g / m * np.eye(m), centred.T @ onehot / np.sqrt(sizes)
+    )
+    means = (onehot / sizes).T @ centred @ basis
+    lengths = np.linalg.norm(means, axis=1)
+    ranks = (probes - centre) @ basis @ means.T / lengths * sizes**0.25
+    return ranks / (lengths * sizes**0.25)[ranks.argmax(axis=1), None]
+
+
+def stacked_weights(kernels, labels, ridge=2.0, lasso=0.5):
+    """Lasso stacking, with each held-out score from a ridge regression that is solved without its set."""
+    from scipy.optimize import minimize
+    from scipy.special import logsumexp
+
+    onehot, g = (labels[:, None] == np.unique(labels)).astype(float), len(labels)
+    scores = np.empty((len(kernels), *onehot.shape))
+    for r, i in np.ndindex(len(kernels), g):
+        rest = np.arange(g) != i
+        ones = np.ones((g - 1, 1))
+        system = np.block([[kernels[r][np.ix_(rest, rest)] + ridge * np.eye(g - 1), ones], [ones.T, 0]])
+        solution = np.linalg.solve(system, np.vstack([onehot[rest], np.zeros(onehot.shape[1])]))
+        scores[r, i] = np.append(kernels[r][i, rest], 1) @ solution - onehot[rest].mean(axis=0)
+    lengths = np.sqrt((scores**2).sum(axis=2).mean(axis=1))
+
+    def loss(v):
+        table = np.tensordot(v / lengths, scores, 1)
+        return (logsumexp(table, axis=1) - (table * onehot).sum(axis=1)).sum() + lasso * v.sum()
+
+    v = minimize(loss, np.ones(len(kernels)), bounds=[(0, None)] * len(kernels), method="SLSQP", tol=1e-12).x
+    return v / lengths / (v / lengths).sum()
