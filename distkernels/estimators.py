@@ -18,7 +18,7 @@ from distkernels.features import FeatureSet
 from distkernels.index.landmarks import Landmarks
 from distkernels.index.predictor import Predictor
 from distkernels.kernels.match import Dmk
-from distkernels.learn.calibration import KnownRule
+from distkernels.learn.calibration import DEFAULT_RULE, KNOWN, KnownRule
 from distkernels.learn.model import Scores
 from distkernels.learn.options import FitOptions, is_section
 from distkernels.learn.pipeline import check_gallery, fit_model
@@ -109,14 +109,16 @@ class _SetClassifier(ClassifierMixin, BaseEstimator, ABC):
         false_accept: float | None = None,
         threshold: float | None = None,
     ) -> NDArray[np.bool_]:
-        """(p,) whether each set seems to be of an enrolled class, by at most one of three rules."""
-        check_is_fitted(self)
-        least = self.predictor_.model.threshold(KnownRule(false_reject, false_accept, threshold))
-        if least is None:
-            raise InputError("No gallery set could be held out for calibration; give a threshold.")
-        return np.concatenate([np.asarray(scores.known) for scores in self._scores(X, least)])
+        """(p,) whether each set is surely of an enrolled class. An unsure set gives False, as a stranger does.
 
-    def _scores(self, X: Iterable[ArrayLike], threshold: float | None = None) -> Iterable[Scores]:
+        At most one of the three rules may be given; it then decides every set.
+        """
+        check_is_fitted(self)
+        rule = KnownRule(false_reject, false_accept, threshold)
+        self.predictor_.model.calibration.threshold(rule)
+        return np.concatenate([scores.known == KNOWN for scores in self._scores(X, rule)])
+
+    def _scores(self, X: Iterable[ArrayLike], rule: KnownRule = DEFAULT_RULE) -> Iterable[Scores]:
         check_is_fitted(self)
         predictor, threads = self.predictor_, Threads()
         probes = Selection.in_memory(predictor.features.of_arrays(sets := _as_list(X), self.device))
@@ -129,7 +131,7 @@ class _SetClassifier(ClassifierMixin, BaseEstimator, ABC):
                 )
         batches = predictor.batches(probes.sizes, predictor.seconds(probes.sizes), threads)
         return threads.map(
-            lambda batch: predictor.score(probes.take(batch), threshold=threshold), batches, "Classifying"
+            lambda batch: predictor.score(probes.take(batch), rule=rule), batches, "Classifying"
         )
 
     def __sklearn_tags__(self) -> Tags:

@@ -79,6 +79,20 @@ def digest(*parts: bytes | str | NDArray[Any]) -> str:
     return state.hexdigest(16)
 
 
+def count_distinct(sets: "Sets", most: int) -> Indices:
+    """(g,) each set's number of distinct frames, counted up to `most`."""
+
+    def count(frames: Floats) -> int:
+        seen: set[bytes] = set()
+        for frame in frames:
+            seen.add(frame.tobytes())
+            if len(seen) == most:
+                break
+        return len(seen)
+
+    return np.array(list(map(count, sets)))
+
+
 def nfc(name: str) -> str:
     """The one spelling of a name or label. macOS writes é as two code points, and other systems as one."""
     return unicodedata.normalize("NFC", name)

@@ -44,8 +44,10 @@ FITTING = [
     _shared("landmarks", int, "Past N sets, compare with N of them only. [default: 4096]", "N"),
 ]
 KNOWN = [
-    _shared("false_reject", float, "Call this share of enrolled probes unknown. [default: 0.05]", "RATE"),
-    _shared("false_accept", float, "Call this share of strangers known.", "RATE"),
+    _shared(
+        "false_reject", float, "Never be unsure, and call this share of enrolled probes strangers.", "RATE"
+    ),
+    _shared("false_accept", float, "Never be unsure, and call this share of strangers known.", "RATE"),
     _shared("threshold", float, "Call a probe known from this score.", "SCORE"),
 ]
 PRUNING = [

@@ -35,6 +35,10 @@ _FIGURE_TITLES = {
     "equal_error_rate": "EER",
     "confidence": "confidence",
     "known": "known",
+    "unsure": "unsure",
+    "flagged": "flagged",
+    "strangers_known": "strangers known",
+    "strangers_unsure": "strangers unsure",
     "strangers_flagged": "strangers flagged",
     "auc": "strangers AUC",
 }
@@ -145,7 +149,11 @@ def show_fitted(result: Fitted) -> None:
 @show.register
 def show_classification(result: Classification, rows: bool = True) -> None:
     def row(each: dict[str, Any]) -> Row:
-        cells = {key: each[key] for key in ("set", "label", "score", "confidence", "known")}
+        cells = {key: each[key] for key in ("set", "label", "score", "confidence")}
+        cells["known"] = "unsure" if each["known"] is None else each["known"]
+        if result.accuracy is not None:
+            truth = each.get("true_label")
+            cells["wrong"] = "" if truth in (None, str(each["label"])) else f"is {truth}"
         if len(each["top"]) > 1:
             cells["then"] = ", ".join(f"{other['label']} {other['score']:.2f}" for other in each["top"][1:])
         if each["nearest"]:
@@ -156,6 +164,8 @@ def show_classification(result: Classification, rows: bool = True) -> None:
         table([row(each) for each in result.predictions])
     else:
         print(f"Labelled {count(len(result), 'set')}.")
+    known, unsure, strangers = map(result.known.count, (True, None, False))
+    print(f"{known:,} known, {unsure:,} unsure, {count(strangers, 'stranger')}.")
     if result.accuracy is not None:
         print(f"Accuracy: {result.accuracy:.1%}")
 

@@ -16,6 +16,7 @@ from distkernels.learn.pipeline import Groups, check_gallery, fit_model
 from distkernels.learn.pool import Pool, resolve
 from distkernels.learn.source import FeatureKernel, KernelSource
 from distkernels.matrices.plan import Estimate
+from distkernels.parts import SetParts
 from distkernels.sets import Floats, Indices
 from distkernels.settings import Scalar
 from distkernels.store.selection import Selection
@@ -128,8 +129,9 @@ class Pipeline(Method):
     def fit(self, gallery: Gallery, kernels: Sequence[FeatureKernel]) -> FittedMethod:
         pool = replace(gallery.pool, kernels=kernels)
         model = fit_model(gallery.source, gallery.labels, self.options, gallery.groups, self.calibrate, pool)
-        weights, threshold = model.learned.pool if self.learns_weights else {}, model.threshold(self.rule)
-        return _FittedPipeline(model, model.learned.kernels, model.landmarks, weights, threshold)
+        model.calibration.threshold(self.rule)
+        weights = model.learned.pool if self.learns_weights else {}
+        return _FittedPipeline(model, model.learned.kernels, model.landmarks, weights, self.rule)
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,12 +140,16 @@ class _FittedPipeline:
     kernels: Sequence[FeatureKernel]
     landmarks: Indices
     weights: Mapping[str, float]
-    threshold: float | None
+    rule: KnownRule
 
     def closeness(self, probes: Probes) -> Floats:
         return self.model.unify(probes.raw(self.kernels, self.landmarks))
 
     def answer(self, probes: Probes) -> Answers:
         raw = probes.raw(self.kernels, self.landmarks)
-        scores = self.model.score(raw, threshold=self.threshold)
-        return Answers(scores.table, self.model.matches(raw), scores.confidence, scores.known)
+        extent = self.model.calibration.extent
+        traits = extent.traits_in(probes.source, SetParts.of(probes.sets)) if extent else None
+        scores = self.model.score(raw, rule=self.rule, traits=traits)
+        return Answers(
+            scores.table, self.model.matches(raw), scores.confidence, scores.known if extent else None
+        )

@@ -6,7 +6,9 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
+from distkernels.learn.calibration import KNOWN, STRANGER, UNSURE
 from distkernels.sets import Floats, Indices, Mask
 
 Z_95 = 1.959964
@@ -23,7 +25,8 @@ class Answers:
     set_scores: Floats
     """(p, g)"""
     confidence: Floats | None = None
-    known: Mask | None = None
+    known: NDArray[np.int8] | None = None
+    """(p,) `KNOWN`, `UNSURE` or `STRANGER`."""
 
     @classmethod
     def by_nearest_set(cls, set_scores: Floats, labels: Indices) -> Self:
@@ -107,6 +110,10 @@ class Trials:
         """The mean of the classes' accuracies, each over all splits, since one split may try a single probe."""
         return float(np.nanmean(self.per_class(int(self.truth.max()) + 1)[1]))
 
+    def answered(self, value: int) -> Floats:
+        """1 where `known` has this value, 0 where it has another, and NaN where it has none."""
+        return np.where(np.isnan(self.known), np.nan, self.known == value)
+
     def mean(self, values: Floats) -> float | None:
         """The mean over probes of enrolled classes, or None where a value is missing."""
         return _number(np.average(values, weights=self.weight))
@@ -154,7 +161,9 @@ class Trials:
         rivals = self.top[strangers], np.ones(strangers.sum())
         identified = Roc.of(np.where(self.rank == 1, self.top, -np.inf)[~strangers], *rivals)
         return {
-            "strangers_flagged": _number(1 - self.known[strangers].mean()),
+            "strangers_known": _number(self.answered(KNOWN)[strangers].mean()),
+            "strangers_unsure": _number(self.answered(UNSURE)[strangers].mean()),
+            "strangers_flagged": _number(self.answered(STRANGER)[strangers].mean()),
             "auc": Roc.of(self.top[~strangers], *rivals).area,
             "identified_at_10pct": identified.true_accept_at(0.1),
         }

@@ -5,6 +5,16 @@ from typing import Any
 
 from distkernels.results import Result, Row
 
+_FIGURES = (
+    "balanced_accuracy",
+    "mean_average_precision",
+    "equal_error_rate",
+    "confidence",
+    "known",
+    "unsure",
+    "flagged",
+)
+
 
 @dataclass(frozen=True)
 class Evaluation(Result):
@@ -40,11 +50,7 @@ class Evaluation(Result):
                 "std": figures["std"],
                 "interval_low": figures["interval"][0],
                 "interval_high": figures["interval"][1],
-                "balanced_accuracy": figures.get("balanced_accuracy"),  # an old job's record has none
-                **{
-                    key: figures[key]
-                    for key in ("mean_average_precision", "equal_error_rate", "confidence", "known")
-                },
+                **{key: figures.get(key) for key in _FIGURES},  # an old job's record lacks some
                 **(figures["open_set"] or {}),
                 "seconds": figures["seconds"],
             }

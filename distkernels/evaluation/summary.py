@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from distkernels.evaluation.metrics import Trials
+from distkernels.learn.calibration import KNOWN, STRANGER, UNSURE
 from distkernels.sets import Floats, Indices
 
 MAX_RANKS = 100
@@ -55,8 +56,11 @@ class MethodResult:
     equal_error_rate: float
     roc: dict[str, list[float]]
     confidence: float | None
-    """This and `known` are None for a method that is not calibrated."""
+    """This and the three shares below are None for a method that is not calibrated."""
     known: float | None
+    unsure: float | None
+    flagged: float | None
+    """The share that was taken for strangers."""
     open_set: dict[str, float | None] | None
     weights: dict[str, float]
     """The mean learned weight of each kernel. Anchors differ between splits, so they add up to ``dmk``."""
@@ -86,7 +90,9 @@ class MethodResult:
             equal_error_rate=roc.equal_error,
             roc=dict(zip(("false_accept", "true_accept"), roc.sampled(), strict=True)),
             confidence=trials.mean(trials.confidence),
-            known=trials.mean(trials.known),
+            known=trials.mean(trials.answered(KNOWN)),
+            unsure=trials.mean(trials.answered(UNSURE)),
+            flagged=trials.mean(trials.answered(STRANGER)),
             open_set=trials.open_set(),
             weights=dict(weights),
             seconds=sum(outcome.seconds for outcome in outcomes),

@@ -51,8 +51,8 @@ def classify(
 ) -> Classification | DryRun:
     """Label each set of `probes`: a store, arrays, or anything that `ingest` reads with the options `reading`.
 
-    A probe is `known` by a `false_reject` rate, a `false_accept` rate or a plain `threshold`. `output` is a
-    CSV file, or a JSON one if its name says so.
+    `known` is true, false, or None for unsure; by a `false_reject` rate, a `false_accept` rate or a plain `threshold`
+    it is true or false. `output` is a CSV file, or a JSON one if its name says so.
     """
     options = ClassifyOptions(top, nearest, KnownRule(false_reject, false_accept, threshold))
     versions = VersionedStore.open(Location.of(index), "index")
@@ -92,7 +92,11 @@ def classify_with(
     predictor, executor = index.predictor, runtime.executor
     if len(index.classes) > len(index.table.classes):
         log.warning("This index has one label in two Unicode forms as two classes; `reindex` makes them one.")
-    threshold = predictor.model.threshold(options.rule)
+    threshold = predictor.model.calibration.threshold(options.rule)
+    if predictor.model.calibration.extent is None:
+        log.warning(
+            "This index was calibrated by release 0.1.0; run `reindex` so that it can say which probes are known."
+        )
     predictions: list[dict[str, Any]] = []
     left_out: list[str] = []
     with open_probes(runtime, source, predictor, reading) as probes:
@@ -100,7 +104,7 @@ def classify_with(
         batches = predictor.batches(probes.sizes, seconds, executor)
         if runtime.dry_run:
             return DryRun.of(predictor.estimate(seconds, len(batches)), executor.slots)
-        task, tasks = partial(_classify_batch, load, options, threshold), map(probes.take, batches)
+        task, tasks = partial(_classify_batch, load, options), map(probes.take, batches)
         task_seconds = [seconds[batch].sum() for batch in batches]
         for found, messages in executor.map(task, tasks, "Classifying", task_seconds):
             predictions += found
@@ -113,11 +117,11 @@ def classify_with(
 
 
 def _classify_batch(
-    load: Callable[[], LoadedIndex], options: ClassifyOptions, threshold: float | None, probes: Probes
+    load: Callable[[], LoadedIndex], options: ClassifyOptions, probes: Probes
 ) -> tuple[list[dict[str, Any]], Sequence[str]]:
     """The predictions, and why any probe or frame was left out."""
     index, left_out = load(), list[str]()
     if not (found := probes.load(index.predictor.widths, index.device, left_out)):
         return [], left_out
-    scores = index.predictor.score(found.sets, options.top, options.nearest, threshold)
+    scores = index.predictor.score(found.sets, options.top, options.nearest, options.rule)
     return predictions_of(scores, index.table, index.classes, found.names, found.labels), left_out

@@ -91,6 +91,10 @@ class IndexManifest:
         return self.group["is_new"]
 
     @property
+    def is_of_format_1(self) -> bool:
+        return not self.group.has("model", "heads")
+
+    @property
     def weights(self) -> dict[str, float]:
         return dict(self.group["model", "learned", "pool"])
 

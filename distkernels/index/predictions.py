@@ -17,7 +17,7 @@ class Classification(Result):
     """For each probe: `set`, `label`, `score`, `confidence`, `known`, `top`, `nearest`, and any `true_label`."""
     generation: int
     threshold: float | None
-    """The least score of a `known` probe."""
+    """The score from which a probe as long as the gallery's sets is `known`."""
     accuracy: float | None = None
     """Over the probes whose own label is one of the gallery's."""
     left_out: Sequence[str] = ()
@@ -44,6 +44,7 @@ class Classification(Result):
 
     @property
     def known(self) -> list[bool | None]:
+        """True for an enrolled class, False for a stranger, and None where the evidence leaves it unsure."""
         return self._column("known")
 
     def to_dict(self) -> dict[str, Any]:
@@ -53,7 +54,8 @@ class Classification(Result):
 
     def rows(self) -> list[Row]:
         def flat(each: dict[str, Any]) -> Row:
-            row = {key: each[key] for key in ("set", "label", "score", "confidence", "known")}
+            row = {key: each[key] for key in ("set", "label", "score", "confidence")}
+            row["known"] = "unsure" if each["known"] is None else each["known"]
             if self.accuracy is not None:
                 row["true_label"] = each.get("true_label")
             for rank, other in enumerate(each["top"][1:], 2):
@@ -73,10 +75,8 @@ def predictions_of(
     names: Sequence[str],
     truths: Sequence[str | None],
 ) -> list[dict[str, Any]]:
-    confidence, known = (
-        [None] * len(names) if column is None else column.tolist()
-        for column in (scores.confidence, scores.known)
-    )
+    confidence = [None] * len(names) if scores.confidence is None else scores.confidence.tolist()
+    known = [verdict > 0 if verdict else None for verdict in scores.known.tolist()]
     found = []
     for i, (name, truth) in enumerate(zip(names, truths, strict=True)):
         ranks = zip(scores.ranking[i].tolist(), scores.ranked[i].tolist(), strict=True)

@@ -7,6 +7,7 @@ import numpy as np
 
 from distkernels.features import FeatureSet
 from distkernels.index.landmarks import Landmarks
+from distkernels.learn.calibration import DEFAULT_RULE, KnownRule
 from distkernels.learn.model import Model, Scores
 from distkernels.matrices.plan import MIB, PROCESS_BYTES, Estimate, batches
 from distkernels.runtime.executors import Executor
@@ -33,10 +34,12 @@ class Predictor:
         return self.gallery_features.only(kernel.feature for kernel in self.model.learned.kernels)
 
     def score(
-        self, probes: Selection, top: int = 1, nearest: int = 0, threshold: float | None = None
+        self, probes: Selection, top: int = 1, nearest: int = 0, rule: KnownRule = DEFAULT_RULE
     ) -> Scores:
         """`Model.score` for one batch."""
-        return self.model.score(self.landmarks.raw(probes), top, nearest, threshold)
+        extent = self.model.calibration.extent
+        traits = extent.traits(probes.load) if extent else None
+        return self.model.score(self.landmarks.raw(probes), top, nearest, rule, traits)
 
     def batches(self, sizes: Indices, seconds: Floats, executor: Executor) -> list[slice]:
         """Cut probes of these sizes, which take these `seconds` each, into tasks of bounded memory."""

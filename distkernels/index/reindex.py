@@ -67,7 +67,9 @@ def reindex(
             require_features(location, gallery, previous.features, previous.widths, previous.features.names)
             builder = IndexBuilder(runtime, location, gallery, options)
             learn = relearn or bool(builder.new_since_learning(previous).mean() > 0.5)
-            is_current = not relearn and previous.stored_table == gallery.table
+            is_current = (
+                not relearn and previous.stored_table == gallery.table and not previous.is_of_format_1
+            )
             if runtime.dry_run:
                 preview = builder.preview(previous, learn=learn)
                 note = "The index is up to date with its store." if is_current else preview.note

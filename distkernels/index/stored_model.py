@@ -12,10 +12,13 @@ from distkernels.index.landmarks import LandmarkBlock
 from distkernels.kernels import KERNELS
 from distkernels.learn.calibration import Calibration
 from distkernels.learn.conditioning import Conditioner, Unifier
+from distkernels.learn.extent import Extent
 from distkernels.learn.klda import Discriminant, KldaClassifier
-from distkernels.learn.model import Head, LearnedKernel, Model
+from distkernels.learn.limits import Limits
+from distkernels.learn.model import LearnedKernel, Model
 from distkernels.learn.nearest import Neighbours
 from distkernels.learn.options import FitOptions
+from distkernels.learn.scores import Head
 from distkernels.learn.source import FeatureKernel
 from distkernels.learn.svm import SvmClassifier
 from distkernels.learn.whitening import Whitener
@@ -33,7 +36,7 @@ _KEYS: dict[type, tuple[str, ...]] = {
         "neighbours",
         "calibration",
     ),
-    Head: ("kernels", "unifier", "classifier"),
+    Head: ("kernels", "unifier", "klda", "svm"),
     Neighbours: ("lengths", "columns", "basis", "blocks"),
     Whitener: ("mean", "matrix", "constant"),
     LearnedKernel: ("kernels", "bandwidths", "weights", "pool", "short_weights"),
@@ -43,14 +46,17 @@ _KEYS: dict[type, tuple[str, ...]] = {
     KldaClassifier: ("discriminant", "blocks", "lengths", "rms", "columns", "match", "preference"),
     Discriminant: ("mean", "basis", "is_triangular"),
     SvmClassifier: ("support", "offsets", "coefficients", "intercepts"),
-    Calibration: ("tau", "genuine", "strangers", "false_reject"),
+    Calibration: ("limits", "extent", "n_sets"),
+    Limits: ("frames", "low", "high", "tau", "reach", "shift", "radii", "genuine", "strangers"),
+    Extent: ("features", "centres", "scales", "faintest"),
     LandmarkBlock: ("key", "n_bytes", "arrays"),
 }
 """The key under which each field of a dataclass is stored, in the order of its fields."""
 
 _NESTED: dict[type, dict[str, type]] = {
     Model: {"learned": LearnedKernel, "heads": Head, "neighbours": Neighbours, "calibration": Calibration},
-    Head: {"unifier": Unifier},
+    Head: {"unifier": Unifier, "klda": KldaClassifier, "svm": SvmClassifier},
+    Calibration: {"limits": Limits, "extent": Extent},
     FeatureKernel: {"whitener": Whitener},
     LearnedKernel: {"kernels": FeatureKernel},
     Unifier: {"conditioners": Conditioner},
@@ -60,10 +66,8 @@ _SINCE_FORMAT_2: dict[type, dict[str, Any]] = {
     LearnedKernel: {"short_weights": None},
     FeatureKernel: {"view": "", "whitener": None, "least_frames": 0},
     Conditioner: {"judged": None},
-    KldaClassifier: {"preference": None},
 }
 """Keys that format 1 lacks, with the values that it implies."""
-_CLASSIFIERS = {"klda": KldaClassifier, "svm": SvmClassifier}
 
 
 def encode(value: Any) -> Any:
@@ -74,8 +78,6 @@ def encode(value: Any) -> Any:
     fields = (getattr(value, field.name) for field in dataclasses.fields(value))
     state = dict(zip(_KEYS[type(value)], map(encode, fields), strict=True))
     match value:
-        case Head():
-            state["classifier"] = {value.classifier.name: state["classifier"]}
         case LearnedKernel():
             state["pool"] = [list(item) for item in value.pool.items()]
         case FeatureKernel():
@@ -91,10 +93,7 @@ def decode(cls: type, state: Any) -> Any:
         return None
     state = _upgraded(cls, state)
     state = state | {key: decode(inner, state[key]) for key, inner in _NESTED.get(cls, {}).items()}
-    if cls is Head:
-        [(name, classifier)] = state["classifier"].items()
-        state["classifier"] = decode(_CLASSIFIERS[name], classifier)
-    elif cls is LearnedKernel:
+    if cls is LearnedKernel:
         state["pool"] = dict(state["pool"])
     elif cls is FeatureKernel:
         state["kernel"] = KERNELS[state["kernel"]](**state["fields"])
@@ -102,16 +101,37 @@ def decode(cls: type, state: Any) -> Any:
 
 
 def _upgraded(cls: type, state: dict[str, Any]) -> dict[str, Any]:
-    """The state in the present format. A model of format 1 has one head, and finds neighbours among its landmarks."""
-    if cls is Model and "heads" not in state:
-        head = {key: state[key] for key in ("unifier", "classifier")} | {
-            "kernels": np.arange(len(state["learned"]["kernels"]))
-        }
-        lengths, none = np.ones(len(state["landmarks"]), np.float32), np.empty((0, 0), np.float32)
-        neighbours = {"lengths": lengths, "columns": np.empty(0, np.int64), "basis": none, "blocks": []}
+    """The state in the present format."""
+    if cls is FitOptions:
         return state | {
-            "heads": [head],
-            "has_long_set": np.ones(len(state["classes"]), bool),
-            "neighbours": neighbours,
+            "settings": {
+                name: value for name, value in state["settings"].items() if name != "calibration.kinship"
+            }
         }
-    return _SINCE_FORMAT_2.get(cls, {}) | state
+    return (
+        _model_of_format_1(state)
+        if cls is Model and "heads" not in state
+        else _SINCE_FORMAT_2.get(cls, {}) | state
+    )
+
+
+def _model_of_format_1(state: dict[str, Any]) -> dict[str, Any]:
+    """It has one head, and finds neighbours among its landmarks. It knows no probe by default, until a `reindex`.
+
+    KLDA's scores are what they were, so its held-out scores still give confidence and rates. An SVM's are not.
+    """
+    n_classes, klda, old = len(state["classes"]), state["classifier"].get("klda"), state["calibration"]
+    head = {
+        "kernels": np.arange(len(state["learned"]["kernels"])),
+        "unifier": state["unifier"],
+        "klda": klda and klda | {"preference": np.ones(n_classes, np.float32)},
+        "svm": state["classifier"].get("svm"),
+    }
+    lengths, none = np.ones(len(state["landmarks"]), np.float32), np.empty((0, 0), np.float32)
+    limits = old | {"frames": 1, "low": None, "high": None, "reach": None, "shift": 0, "radii": none}
+    return state | {
+        "heads": [head],
+        "has_long_set": np.ones(n_classes, bool),
+        "neighbours": {"lengths": lengths, "columns": np.empty(0, np.int64), "basis": none, "blocks": []},
+        "calibration": {"limits": [limits] if klda else [], "extent": None, "n_sets": 0},
+    }

@@ -8,7 +8,7 @@ from distkernels.kernels.linalg.stacks import padded, similar_sizes
 from distkernels.kernels.linalg.thinning import kept_frames
 from distkernels.kernels.linalg.units import unit_rows
 from distkernels.kernels.representation import Memo, Ragged, Representation
-from distkernels.sets import Floats, Mask, Sets, expand_ranges, offsets_of
+from distkernels.sets import Mask, Sets, count_distinct, expand_ranges, offsets_of
 
 
 class Batch(Memo):
@@ -37,16 +37,7 @@ class Batch(Memo):
 
         They are counted before any projection, which might round two copies of a frame differently.
         """
-
-        def is_short(frames: Floats) -> bool:
-            seen: set[bytes] = set()
-            for frame in frames:
-                seen.add(frame.tobytes())
-                if len(seen) >= least:
-                    return False
-            return True
-
-        return np.array(list(map(is_short, self._unprojected)))
+        return count_distinct(self._unprojected, least) < least
 
     def means(self) -> Array:
         """(g, d) float64."""

@@ -1,25 +1,28 @@
-"""Confidence, and the threshold at which a probe is `known`, from the scores of held-out sets."""
+"""A probe's confidence, and whether it is `known`, by the limits for probes of its length."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from distkernels.errors import InputError
-from distkernels.learn.holdout import HoldOut
-from distkernels.learn.softmax import top_probability
+from distkernels.learn.extent import Extent, ProbeTraits
+from distkernels.learn.limits import Limits, leads, quantile
 from distkernels.progress import log
-from distkernels.sets import Floats, Indices, Mask
+from distkernels.sets import Floats
 from distkernels.settings import flag
 
-_TAU_RANGE = (1e-2, 1e4)
+KNOWN, UNSURE, STRANGER = 1, 0, -1
+
+_FAR, _FEW_SETS = 1.5, 20
+"""A probe is a stranger past `_FAR` + `_FEW_SETS`/g times the gallery's largest squared distance from its centre."""
 
 
 @dataclass(frozen=True)
 class KnownRule:
-    """At most one of two error rates and a least score. With none, the model's own false-reject rate decides."""
+    """At most one of two error rates and a least score. With none, `known` has three values."""
 
     false_reject: float | None = None
     false_accept: float | None = None
@@ -40,96 +43,97 @@ DEFAULT_RULE = KnownRule()
 
 
 @dataclass(frozen=True, eq=False)
-class FoldScores:
-    """The class scores of one fold's probes."""
-
-    genuine: Floats
-    """(p, c′), for probes of classes in the fold's gallery."""
-    truth: Indices
-    """(p,) the column of each one's own class."""
-    is_half: Mask
-    """(p,) whether each is the second half of a set whose first half is in the gallery."""
-    strangers: Floats
-    """The top score of each probe of a class that was held out whole."""
-
-
-@dataclass(frozen=True, eq=False)
 class Calibration:
     """Kept with a model, so that any error rate can be asked for later."""
 
-    tau: float | None
-    """Confidence is the top of softmax(τ × scores). None if no set could be held out."""
-    genuine: Floats
-    """Ascending top scores of held-out sets of enrolled classes."""
-    strangers: Floats
-    """Ascending top scores of sets whose class was held out."""
-    false_reject: float
-    """The rate that decides `known` unless another rule is given."""
-
-    @classmethod
-    def of(cls, trials: Sequence[FoldScores], rules: HoldOut) -> Self:
-        """Pool the trials.
-
-        The halves of one set are more alike than two sets of a class, so a threshold from them would reject
-        most genuine probes. Their scores are moved towards that of the median stranger.
-        """
-        tried = [trial for trial in trials if len(trial.truth)]
-        tops = np.concatenate([[], *(trial.genuine.max(axis=1) for trial in tried)])
-        is_half = np.concatenate([np.empty(0, dtype=bool), *(trial.is_half for trial in tried)])
-        strangers = np.sort(np.concatenate([[], *(trial.strangers for trial in trials)]))
-        if len(strangers):
-            tops[is_half] -= (1 - rules.kinship) * np.maximum(tops[is_half] - np.median(strangers), 0)
-        return cls(_tau(tried) if tried else None, np.sort(tops), strangers, rules.false_reject)
+    limits: Sequence[Limits] = ()
+    """For probes of a few lengths, ascending. The last is the gallery's own typical length."""
+    extent: Extent | None = None
+    """None if the model was not calibrated, or only by format 1's rules."""
+    n_sets: int = 0
+    """Those that gave the extent."""
 
     def threshold(self, rule: KnownRule = DEFAULT_RULE) -> float | None:
-        """The least top score of a `known` probe; None if the default is uncalibrated.
+        """The score from which a probe of typical length is known. Refuses a rule that the gallery cannot serve."""
+        name, rate = (
+            ("false-reject", rule.false_reject)
+            if rule.false_accept is None
+            else ("false-accept", rule.false_accept)
+        )
+        if rate is not None:
+            n = len(_sample(self.limits[-1], rule)) if self.limits else 0
+            if not n and (rule.false_accept or self.extent is None):
+                need = "a `reindex`" if self.extent is None else "three classes"
+                raise InputError(
+                    f"This gallery has no calibration for a {name} rate, which needs {need}; use --threshold."
+                )
+            if n and rate * (n + 1) < 1:
+                message = (
+                    "With %d held-out sets, the lowest %s rate within reach is %.2g; expect that, not %g."
+                )
+                log.warning(message, n, name, 1 / (n + 1), rate)
+        return (
+            rule.threshold if rule.threshold is not None or not self.limits else _least(self.limits[-1], rule)
+        )
 
-        A new score falls below the k-th of n earlier ones with probability k/(n + 1), which gives the rates.
-        """
+    def known(self, scores: Floats, traits: ProbeTraits | None, rule: KnownRule) -> NDArray[np.int8]:
+        """(p,) `KNOWN`, `UNSURE` or `STRANGER` for these top scores. Only the default rule is ever unsure."""
         if rule.threshold is not None:
-            return float(rule.threshold)
-        false_accept = rule.false_accept
-        if false_accept is None:
-            name, rate, scores = "false-reject", rule.false_reject, self.genuine
-            need = "a class with two sets, or a set with two frames"
+            return np.where(scores.astype(np.float64) >= rule.threshold, KNOWN, STRANGER).astype(np.int8)
+        outside, is_foreign = np.zeros(len(scores)), np.zeros(len(scores), bool)
+        if traits and self.extent:
+            radii = np.column_stack(
+                [self._at(traits, each) for each in zip(*(each.radii for each in self.limits), strict=True)]
+            )
+            outside = (traits.distances / np.maximum(radii, 1e-300)).max(axis=1)
+            is_foreign = traits.is_blank | (outside > _FAR + _FEW_SETS / self.n_sets)
+        least = self._at(traits, [_least(each, rule) for each in self.limits])
+        if rule == DEFAULT_RULE:
+            is_known, is_stranger = (
+                (scores > least) & (outside <= 1),
+                scores < self._at(traits, [each.low for each in self.limits]),
+            )
         else:
-            name, rate, scores, need = "false-accept", false_accept, self.strangers, "three classes"
-        if rate is None:
-            return _quantile(scores, self.false_reject) if len(scores) else None
-        if not len(scores):
-            raise InputError(
-                f"This gallery has no calibration for a {name} rate, which needs {need}; use --threshold."
-            )
-        if rate * (len(scores) + 1) < 1:
-            log.warning(
-                "With %d held-out sets, the lowest %s rate within reach is %.2g; expect that, not %g.",
-                *(len(scores), name, 1 / (len(scores) + 1), rate),
-            )
-        if false_accept is None:
-            return _quantile(scores, rate)
-        # Strictly above the strangers' score, which many of them may share.
-        return float(np.nextafter(_quantile(scores, 1 - rate), np.inf))
+            is_known, is_stranger = ~(scores < least), scores < least
+        return np.select([is_stranger | is_foreign, is_known], [STRANGER, KNOWN], UNSURE).astype(np.int8)
+
+    def shift(self, traits: ProbeTraits | None) -> Floats:
+        """See `Limits.shift`."""
+        return np.nan_to_num(self._at(traits, [each.shift for each in self.limits]))
+
+    def tau(self, logits: Floats, traits: ProbeTraits | None) -> Floats | None:
+        """(p, 1) τ of each probe. Where it rests on strangers alone, it grows as a probe stands out from them."""
+        tau, reach = (
+            self._at(traits, [getattr(each, name) for each in self.limits]) for name in ("tau", "reach")
+        )
+        if np.isnan(tau).any():
+            return None
+        return (tau * np.where(np.isnan(reach), 1, (leads(logits) / reach) ** 2))[:, None]
+
+    def _at(self, traits: ProbeTraits | None, values: Sequence[float | None]) -> Floats:
+        """A limit at each probe's length, or without `traits` at the typical one. NaN if the gallery gives none."""
+        given = [
+            (each.frames, value) for each, value in zip(self.limits, values, strict=True) if value is not None
+        ]
+        if not given:
+            return np.array([np.nan])
+        frames, found = np.array(given).T
+        return np.interp(np.log(frames[-1:] if traits is None else traits.lengths), np.log(frames), found)
 
 
-def _quantile(scores: Floats, share: float) -> float:
-    return float(np.quantile(scores, share, method="weibull"))
+def _sample(limits: Limits, rule: KnownRule) -> Floats:
+    """The scores that a rate refers to. Without genuine trials, strangers bound them from below."""
+    return limits.genuine if rule.false_accept is None and len(limits.genuine) else limits.strangers
 
 
-def _tau(trials: Sequence[FoldScores]) -> float:
-    """The τ at which the mean confidence is the share of right answers.
-
-    That share is (right + 1)/(n + 2): n trials without a mistake do not show that there will be none.
-    """
-    from scipy.optimize import brentq
-
-    n = sum(len(trial.truth) for trial in trials)
-    right = sum(np.count_nonzero(trial.genuine.argmax(axis=1) == trial.truth) for trial in trials)
-
-    def excess(log_tau: float) -> float:
-        total = sum(top_probability(trial.genuine, math.exp(log_tau)).sum() for trial in trials)
-        return total / n - (right + 1) / (n + 2)
-
-    low, high = np.log(_TAU_RANGE)
-    if excess(low) >= 0 or excess(high) <= 0:
-        return _TAU_RANGE[bool(excess(low) < 0)]
-    return math.exp(brentq(excess, low, high, xtol=1e-6))
+def _least(limits: Limits, rule: KnownRule) -> float | None:
+    scores = _sample(limits, rule)
+    if rule == DEFAULT_RULE:
+        return limits.high
+    if not len(scores):
+        return None
+    if rule.false_accept is None:
+        return quantile(scores, rule.false_reject or 0)
+    return float(
+        np.nextafter(quantile(scores, 1 - rule.false_accept), np.inf)
+    )  # many strangers may share that score

@@ -61,7 +61,9 @@ class Conditioning:
     """Centre a kernel, clip its negative eigenvalues, and scale it to a mean diagonal of 1."""
 
     floor: float = parameter(1e-6, "A kernel whose centred diagonal averages no more is constant.", low=0)
-    least_frames: int = parameter(5, "A kernel that needs spread abstains on fewer distinct frames.", low=0)
+    least_frames: int = parameter(
+        5, "A kernel that needs spread abstains on fewer distinct frames.", low=0, high=256
+    )
 
     def fit(self, raw: Floats, bandwidth: float | None, clip: bool) -> Conditioner:
         """The map for a kernel with the raw values `raw` (m, m) between the landmarks."""

@@ -32,17 +32,15 @@ class GalleryRows:
     """(n,) rows of the matrices."""
     labels: Indices
     """(n,) class codes."""
-    raw_columns: Indices | slice
-    """The columns of the matrices that the unifier was fitted on."""
     columns: Indices | slice
-    """Of those, the ones to return."""
+    """The columns of the matrices that the unifier was fitted on."""
 
     def __len__(self) -> int:
         return len(self.positions)
 
     @property
     def width(self) -> int:
-        return len(np.arange(self.unifier.conditioners[0].n_landmarks)[self.columns])
+        return self.unifier.conditioners[0].n_landmarks
 
     def take(self, which: Indices | slice) -> Self:
         return replace(self, positions=self.positions[which], labels=self.labels[which])
@@ -51,8 +49,8 @@ class GalleryRows:
         """The labels and the (rows, width) values of consecutive blocks."""
         for start in range(0, len(self), _READ_ROWS):
             positions = self.positions[start : start + _READ_ROWS]
-            values = self.unifier(read(matrix, positions, self.raw_columns) for matrix in self.matrices)
-            yield self.labels[start : start + _READ_ROWS], _take(values, self.columns)
+            values = self.unifier(read(matrix, positions, self.columns) for matrix in self.matrices)
+            yield self.labels[start : start + _READ_ROWS], values
 
     def read(self) -> Values:
         return np.concatenate([values for _, values in self.blocks()])
@@ -114,22 +112,3 @@ def read(matrix: Matrix, rows: Indices, columns: Indices | slice) -> Values:
 
 def _take(values: Values, columns: Indices | slice) -> Values:
     return values[:, columns] if isinstance(columns, slice) else values.take(columns, axis=1)
-
-
-@dataclass(frozen=True, eq=False)
-class ExtendedMatrix:
-    """A matrix with more columns to its right, if any, and more rows below both."""
-
-    main: Matrix
-    n_rows: int
-    right: Matrix | None
-    below: Values
-
-    def __getitem__(self, rows: Indices, /) -> Values:
-        is_main = rows < self.n_rows
-        values = np.empty((len(rows), self.below.shape[1]), dtype=np.float32)
-        values[~is_main] = self.below[rows[~is_main] - self.n_rows]
-        if is_main.any():
-            parts = [part[rows[is_main]] for part in (self.main, self.right) if part is not None]
-            values[is_main] = np.hstack(parts)
-        return values

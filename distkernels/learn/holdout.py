@@ -22,39 +22,44 @@ class Fold:
     """Sets that leave both the rows and the landmarks."""
     genuine: Indices
     """Those removed sets that are probes, of classes that remain."""
-    halved: Indices
-    """Those genuine sets whose first half stays in the gallery, while the second is the probe."""
     strangers: Indices
     """Those removed sets that are probes, of classes removed whole."""
+
+    @property
+    def probes(self) -> Indices:
+        return np.append(self.genuine, self.strangers)
+
+    def kept(self, n_sets: int) -> Indices:
+        return np.delete(np.arange(n_sets), self.removed)
 
 
 @dataclass(frozen=True)
 class HoldOut:
     """The trials on which confidence and thresholds are calibrated."""
 
-    false_reject: float = parameter(0.05, "Share of enrolled probes that are not `known`.", low=0, high=1)
-    folds: int = parameter(10, "Folds of a small gallery's sets.", low=2)
-    class_folds: int = parameter(5, "Folds of the classes, which give strangers.", low=2)
-    sets: int = parameter(1000, "Most probes of each kind; a larger gallery has one hold-out.", low=2)
-    kinship: float = parameter(
-        0.25,
-        "Where a new set scores, from the median stranger (0) to a half of its classmate (1).",
-        low=0,
-        high=1,
+    false_reject: float = parameter(
+        0.05, "Share of enrolled probes that may be called strangers.", low=0, high=1
     )
+    false_accept: float = parameter(
+        0.035,
+        "Share of held-out strangers that may be known. New ones meet a fuller gallery.",
+        low=1e-9,
+        high=0.5,
+    )
+    folds: int = parameter(5, "Folds of a small gallery's sets.", low=2)
+    class_folds: int = parameter(10, "Folds of a small gallery's classes, which give strangers.", low=2)
+    sets: int = parameter(1000, "Most probes of each kind; a larger gallery has one hold-out.", low=2)
 
     def plan(
         self,
         digests: Sequence[str],
         labels: Indices,
-        sizes: Indices,
         groups: Sequence[str | None] | None,
         seed: int,
     ) -> list[Fold]:
-        """The folds for sets with these digests, class codes, numbers of frames and groups.
+        """The folds for sets with these digests, class codes and groups.
 
-        A *unit* is a group or, for sets without one, the copies of a set. It is held out whole,
-        but for a set alone in its class, which is halved or stays.
+        A *unit* is a group or, for sets without one, the copies of a set. It is held out whole.
         """
         ranks = hash_ranks(digests, f"{seed}/calibration")
         unit_ranks = ranks
@@ -65,10 +70,8 @@ class HoldOut:
         alone = class_sizes(labels) == 1
         is_small = len(labels) <= self.sets
 
-        held = (
-            self._deal(labels, units, unit_ranks, alone) if is_small else [self._first(units, alone, sizes)]
-        )
-        trials = [_genuine(mask, labels, units, alone, sizes) for mask in held]
+        held = self._deal(labels, units, unit_ranks) if is_small else [self._first(units, alone)]
+        trials = [_genuine(mask & ~alone, labels, units) for mask in held]
         absent = self._absent(labels, ranks, is_small)
         nobody = np.zeros(len(labels), dtype=bool)
         if len(absent) == 1 and not is_small and absent[0].mean() < 0.1:
@@ -84,26 +87,21 @@ class HoldOut:
         for removed, genuine, strangers in plans:
             probes = np.sort(by_rank[genuine[by_rank]][: self.sets])
             others = turns[strangers[turns]][: self.sets if is_small else self.sets // max(1, len(absent))]
-            halved = probes[alone[probes]]
-            if len(probes) + len(others) and len(np.unique(labels[~removed])) + len(halved) > 1:
-                folds.append(Fold(np.flatnonzero(removed), probes, halved, np.sort(others)))
+            if len(probes) + len(others) and len(np.unique(labels[~removed])) > 1:
+                folds.append(Fold(np.flatnonzero(removed), probes, np.sort(others)))
         return folds
 
-    def _deal(self, labels: Indices, units: Indices, unit_ranks: HashRanks, alone: Mask) -> list[Mask]:
-        """Deal each class's units round the folds.
-
-        Sets alone in their class all go to the first fold, so that halves compete with halves.
-        """
+    def _deal(self, labels: Indices, units: Indices, unit_ranks: HashRanks) -> list[Mask]:
+        """Deal each class's units round the folds, from the first, so that a fold weakens all classes alike."""
         unit_labels = np.full(units.max() + 1, labels.max())
         np.minimum.at(unit_labels, units, labels)
-        place, within = shuffle(unit_labels, np.unique(unit_ranks))
-        fold = np.argsort(np.lexsort((within, place)))[units] % self.folds
-        return [np.where(alone, i == 0, fold == i) for i in range(self.folds)]
+        fold = shuffle(unit_labels, np.unique(unit_ranks))[1][units] % self.folds
+        return [fold == i for i in range(self.folds)]
 
-    def _first(self, units: Indices, alone: Mask, sizes: Indices) -> Mask:
-        """The first units, at least one, up to `sets` sets or one fold's share."""
-        counts = np.bincount(units, ~alone | (sizes > 1))
-        share = min(self.sets, len(units) / self.folds)
+    def _first(self, units: Indices, alone: Mask) -> Mask:
+        """The first units, at least one, up to `sets` sets or a tenth of all."""
+        counts = np.bincount(units, ~alone)
+        share = min(self.sets, len(units) / 10)
         return units < max(1, int(np.searchsorted(np.cumsum(counts), share, side="right")))
 
     def _absent(self, labels: Indices, ranks: HashRanks, is_small: bool) -> list[Mask]:
@@ -112,17 +110,16 @@ class HoldOut:
         c = int(place.max()) + 1
         if not is_small and c >= 20 * _ENOUGH_CLASSES:
             return [place < min(c // 20, self.sets)]
-        fold = place % self.class_folds
-        n_folds = self.class_folds if is_small else math.ceil(_ENOUGH_CLASSES * self.class_folds / c)
+        n_parts = self.class_folds if is_small else max(2, self.class_folds // 2)
+        fold, n_folds = place % n_parts, n_parts if is_small else math.ceil(_ENOUGH_CLASSES * n_parts / c)
         return [fold == i for i in np.unique(fold)[:n_folds]]
 
 
-def _genuine(held: Mask, labels: Indices, units: Indices, alone: Mask, sizes: Indices) -> tuple[Mask, Mask]:
+def _genuine(held: Mask, labels: Indices, units: Indices) -> tuple[Mask, Mask]:
     """The removed sets and the probes when `held` is held out, as far as that leaves each class a set."""
-    halved, held = held & alone & (sizes > 1), held & ~alone
     stranded = held & ~np.isin(labels, labels[~held])
     probes = held & ~np.isin(units, units[stranded])
     if probes.any() or not (held & ~stranded).any():
-        return probes | halved, probes | halved
+        return probes, probes
     # Each unit here holds all of some class. Those classes sit this trial out, so that no group is split.
-    return held | halved, held & ~stranded | halved
+    return held, held & ~stranded

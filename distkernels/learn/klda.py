@@ -9,14 +9,13 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from distkernels.learn.gallery import GalleryRows, kept_if_large, run_tasks
 from distkernels.learn.scatter import PANEL, Scatter
-from distkernels.learn.scores import ClassScores
 from distkernels.learn.source import Block, KernelSource
 from distkernels.sets import Floats, Indices, Values, as_slice
 from distkernels.settings import parameter
@@ -45,14 +44,19 @@ class Discriminant:
             np.matmul(centred[:, start:], self.basis[start:, span], out=z[:, span])
         return z
 
+    def widened(self, columns: Indices, n_landmarks: int) -> "Discriminant":
+        """The same map for rows against more landmarks, among which its own are the ascending `columns`."""
+        mean, basis = (
+            np.zeros(n_landmarks, np.float32),
+            np.zeros((n_landmarks, self.basis.shape[1]), np.float32),
+        )
+        mean[columns], basis[columns] = self.mean, self.basis
+        return Discriminant(mean, basis, self.is_triangular)
+
 
 @dataclass(frozen=True, eq=False)
 class KldaClassifier:
     """The coordinates zⱼ that a probe is matched with: those of the class means, or of the gallery's sets."""
-
-    name: ClassVar[str] = "klda"
-    tie: ClassVar[float] = 1e-5
-    """Scores this close are equal but for rounding."""
 
     discriminant: Discriminant
     blocks: Sequence[Block]
@@ -64,11 +68,14 @@ class KldaClassifier:
     columns: Indices
     """The column of the score table that each row belongs to."""
     match: str
-    preference: Values | None = None
-    """See `ClassScores`."""
+    preference: Values
+    """(c,) classes are ranked by their score times this."""
 
-    def scores(self, rows: Floats, n_classes: int) -> ClassScores:
-        """For the probes with the unified `rows`. A class scores as the best of its zⱼ."""
+    def scores(
+        self,
+        rows: Floats,
+    ) -> Values:
+        """(p, c) for the probes with the unified `rows`. A class scores as the best of its zⱼ."""
         table = np.full((len(rows), self.columns.max() + 1), -np.inf, dtype=np.float32)
         z, start = self.discriminant(rows), 0
         for block in self.blocks:
@@ -79,7 +86,7 @@ class KldaClassifier:
                 _match(self.match, products, _lengths(z), self.lengths[span], self.rms),
                 self.columns[span],
             )
-        return ClassScores(table, self.preference)
+        return table
 
 
 @dataclass(frozen=True)
@@ -109,10 +116,18 @@ class Klda:
             basis = qr(basis.T, mode="r", overwrite_a=True, check_finite=False)[0].T
         return Discriminant(mean[columns].astype(np.float32), basis, scatter.between is not None)
 
-    def fit(self, source: KernelSource, rows: GalleryRows, discriminant: Discriminant) -> KldaClassifier:
+    def fit(
+        self,
+        source: KernelSource,
+        rows: GalleryRows,
+        discriminant: Discriminant,
+        keep: Callable[[NDArray[Any]], Block],
+    ) -> KldaClassifier:
         """The classifier of the gallery `rows`."""
-        classes, by_class, parts = self._parts(rows)
-        task = partial(_kept_coordinates, discriminant, by_class, source.keep)
+        classes = np.unique(rows.labels)
+        by_class = self.match == "mean" or len(classes) == 2  # with two classes z has one dimension
+        parts = rows.class_runs() if by_class else rows.runs()
+        task = partial(_kept_coordinates, discriminant, by_class, keep)
         codes, blocks, lengths = zip(
             *chain.from_iterable(run_tasks(source, task, parts, "Placing the gallery")), strict=True
         )
@@ -122,38 +137,15 @@ class Klda:
             discriminant, blocks, kept, rms, columns, self.match, self._preference(kept, rows)
         )
 
-    def trial(
-        self, source: KernelSource, rows: GalleryRows, discriminant: Discriminant, probes: Floats
-    ) -> ClassScores:
-        """``fit(...).scores(probes)``, without keeping the gallery's coordinates."""
-        classes, by_class, parts = self._parts(rows)
-        table, lengths = np.full((len(probes), len(classes)), -np.inf, dtype=np.float32), []
-        task = partial(
-            _unscaled_table, self.match, discriminant, by_class, discriminant(probes), _floor(rows)
-        )
-        for codes, part, part_lengths in run_tasks(source, task, parts, "Calibrating"):
-            _raise_to_best(table, part, np.searchsorted(classes, codes))
-            lengths.append(part_lengths)
-        kept, rms = _scale(np.concatenate(lengths), rows)
-        if self.match != "mean":
-            table = table / rms if self.match == "direction" else 1 + (table - 1) / rms**2
-        return ClassScores(table, self._preference(kept, rows))
-
-    def _preference(self, lengths: Values, rows: GalleryRows) -> Values | None:
+    def _preference(self, lengths: Values, rows: GalleryRows) -> Values:
         """Classes rank by z·m/‖m‖ times the fourth root of their size n.
 
         A mean's length is near 1/√n, so without that factor small classes would attract too many probes.
         """
-        if self.match != "mean":
-            return None
         sizes = np.unique(rows.labels, return_counts=True)[1]
+        if self.match != "mean":
+            return np.ones(len(sizes), np.float32)
         return (np.where(lengths > 0, lengths, 1) * sizes**0.25).astype(np.float32)
-
-    def _parts(self, rows: GalleryRows) -> tuple[Indices, bool, list[GalleryRows]]:
-        """The classes, whether their means are matched, and the tasks. With two classes z has one dimension."""
-        classes = np.unique(rows.labels)
-        by_class = self.match == "mean" or len(classes) == 2
-        return classes, by_class, rows.class_runs() if by_class else rows.runs()
 
 
 def _class_factor(scatter: Scatter, mean: Floats, columns: Indices) -> Floats:
@@ -239,18 +231,3 @@ def _kept_coordinates(
         (codes, kept_if_large(keep, z), _lengths(z))
         for codes, z in _coordinates(discriminant, by_class, rows)
     ]
-
-
-def _unscaled_table(
-    match: str, discriminant: Discriminant, by_class: bool, probes: Floats, floor: float, rows: GalleryRows
-) -> tuple[Indices, Floats, Floats]:
-    """The classes of `rows`, the probes' scores for them as if rms were 1, and the lengths ‖zⱼ‖."""
-    classes, lengths = np.unique(rows.labels), []
-    table = np.full((len(probes), len(classes)), -np.inf, dtype=np.float32)
-    for codes, z in _coordinates(discriminant, by_class, rows):
-        lengths.append(_lengths(z))
-        scores = _match(
-            match, probes @ z.T, _lengths(probes), np.where(lengths[-1] > floor, lengths[-1], 0), 1.0
-        )
-        _raise_to_best(table, scores, np.searchsorted(classes, codes))
-    return classes, table, np.concatenate(lengths)

@@ -4,17 +4,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from distkernels.errors import InputError
 from distkernels.learn.calibration import DEFAULT_RULE, Calibration, KnownRule
-from distkernels.learn.conditioning import Unifier
-from distkernels.learn.klda import KldaClassifier
+from distkernels.learn.extent import ProbeTraits
 from distkernels.learn.nearest import Neighbours, top_k
-from distkernels.learn.scores import merged
+from distkernels.learn.scores import Head, class_scores
 from distkernels.learn.softmax import softmax, top_probability
 from distkernels.learn.source import FeatureKernel
-from distkernels.learn.svm import SvmClassifier
 from distkernels.sets import Floats, Indices, Mask, Values
+
+_TIE = 1e-5
+"""Logits this close are equal but for rounding."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,21 +45,8 @@ class LearnedKernel:
 
 
 @dataclass(frozen=True, eq=False)
-class Head:
-    """A classifier on one weighted sum of the kernels."""
-
-    kernels: Indices
-    """Positions in `LearnedKernel.kernels`."""
-    unifier: Unifier
-    classifier: KldaClassifier | SvmClassifier
-
-    def unify(self, raw: Sequence[Floats]) -> Values:
-        return self.unifier(raw[i] for i in self.kernels)
-
-
-@dataclass(frozen=True, eq=False)
 class Scores:
-    """The answers for p probes. All come from one table, so they agree; ties go to the earlier class."""
+    """The answers for p probes. Scores and logits rank the classes alike; ties go to the earlier class."""
 
     table: Floats
     """(p, c) class scores. Columns follow `Model.classes`."""
@@ -68,8 +57,10 @@ class Scores:
     nearest: Indices
     """(p, k) positions of the closest gallery sets, closest first."""
     nearest_scores: Floats
-    tau: float | None
-    threshold: float | None
+    logits: Floats
+    tau: Floats | None
+    known: NDArray[np.int8]
+    """(p,) `KNOWN`, `UNSURE` or `STRANGER`."""
 
     @property
     def best(self) -> Indices:
@@ -77,18 +68,13 @@ class Scores:
         return self.ranking[:, 0]
 
     @property
-    def known(self) -> Mask | None:
-        """(p,) whether the top score reaches the threshold; None without one."""
-        return None if self.threshold is None else self.ranked[:, 0].astype(np.float64) >= self.threshold
-
-    @property
     def confidence(self) -> Floats | None:
         """(p,) the probability that `best` is right, for an enrolled class; None if uncalibrated."""
-        return None if self.tau is None else top_probability(self.table, self.tau)
+        return None if self.tau is None else top_probability(self.logits, self.tau)
 
     def probabilities(self) -> Floats:
-        """(p, c) softmax(τ × scores), with τ = 1 if uncalibrated."""
-        return softmax(self.table, self.tau or 1.0)
+        """(p, c) softmax(τ × logits), with τ = 1 if uncalibrated."""
+        return softmax(self.logits, 1.0 if self.tau is None else self.tau)
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,31 +102,44 @@ class Model:
         """(p, m) rows of the unified kernel."""
         return self.heads[0].unify(raw)
 
-    def threshold(self, rule: KnownRule = DEFAULT_RULE) -> float | None:
-        """The least top score of a `known` probe."""
-        return self.calibration.threshold(rule)
-
     def score(
-        self, raw: Sequence[Floats], top: int = 1, nearest: int = 0, threshold: float | None = None
+        self,
+        raw: Sequence[Floats],
+        top: int = 1,
+        nearest: int = 0,
+        rule: KnownRule = DEFAULT_RULE,
+        traits: ProbeTraits | None = None,
     ) -> Scores:
-        """Score probes, ranking `top` classes and naming the `nearest` gallery sets."""
+        """Score probes, ranking `top` classes and naming the `nearest` gallery sets.
+
+        Without `traits`, the probes are taken to be like the gallery's sets in length and kind.
+        """
         if top < 1:
             raise InputError(f"The number of top classes must be at least 1, not {top}.")
         if nearest < 0:
             raise InputError(f"The number of nearest sets must be at least 0, not {nearest}.")
-        rows, is_long = [head.unify(raw) for head in self.heads], self.learned.are_long(raw)
-        of_heads = [
-            head.classifier.scores(each, len(self.classes))
-            for head, each in zip(self.heads, rows, strict=True)
-        ]
-        table = merged(of_heads, is_long, self.has_long_set)
-        best = table.max(axis=1, keepdims=True)
-        np.copyto(table, best, where=table >= best - self.heads[0].classifier.tie)
-        found, values = self.neighbours.nearest(rows[-1], self.landmarks, nearest)
-        order = top_k(table, top)
-        ranked = np.take_along_axis(table, order, axis=1)
-        threshold = self.threshold(KnownRule(threshold=threshold))
-        return Scores(table, self.classes[order], ranked, found, values, self.calibration.tau, threshold)
+        scores, logits = class_scores(self.heads, self.has_long_set, raw, self.learned.are_long(raw))
+        logits[:, -1] -= self.calibration.shift(traits)
+        highest = logits.max(axis=1, keepdims=True)
+        np.copyto(logits, highest, where=logits >= highest - _TIE)
+        order, head = top_k(logits, top), self.heads[0]
+        best = np.take_along_axis(scores, order[:, :1], axis=1)
+        # The best class keeps its own score, and the others follow it as their logits do.
+        table = best + (logits - highest) / (
+            head.klda.preference[order[:, :1]] if head.klda and not head.svm else 1
+        )
+        found, values = self.neighbours.nearest(self.heads[-1].unify(raw), self.landmarks, nearest)
+        ranked, tau = np.take_along_axis(table, order, axis=1), self.calibration.tau(logits, traits)
+        return Scores(
+            table,
+            self.classes[order],
+            ranked,
+            found,
+            values,
+            logits,
+            tau,
+            self.calibration.known(best[:, 0], traits, rule),
+        )
 
     def matches(self, raw: Sequence[Floats]) -> Values:
         """(p, g) each probe's similarity to each gallery set, as `Scores.nearest` ranks them."""

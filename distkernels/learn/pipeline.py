@@ -20,6 +20,7 @@ from distkernels.learn.options import FitOptions
 from distkernels.learn.pool import Pool
 from distkernels.learn.source import KernelSource
 from distkernels.learn.training import Trainer
+from distkernels.learn.trials import fit_and_calibrate
 from distkernels.learn.weights import Skl, alignment_weights, distinct, equal_weights
 from distkernels.parts import SetParts
 from distkernels.sets import Floats, Indices, Mask
@@ -156,14 +157,18 @@ def train(
 ) -> Model:
     """Fit the classifier on the unified kernel between all sets and the landmarks."""
     check_gallery(labels, options)
-    hold_out = options.settings.build("calibration", HoldOut)
-    folds = hold_out.plan(source.digests, labels, source.sizes, groups, options.seed) if calibrate else []
-    trainer = Trainer(source, labels, learned, landmarks, options, folds)
+    matrices = source.matrices(learned.kernels, np.arange(len(labels)), landmarks, "Comparing with landmarks")
+    trainer = Trainer(source, labels, learned, landmarks, options, matrices)
     if not trainer.weightings:
         raise InputError(_ALIKE)
-    heads, trials = trainer.run()
+    if calibrate:
+        rules = options.settings.build("calibration", HoldOut)
+        heads, calibration = fit_and_calibrate(
+            trainer, rules.plan(source.digests, labels, groups, options.seed), rules
+        )
+    else:
+        heads, calibration = trainer.fit([])[0], Calibration()
     neighbours = Neighbours.fit(source, trainer.weightings[-1][1], landmarks)
-    calibration = Calibration.of(trials, hold_out)
     return Model(
         learned,
         landmarks,

@@ -5,13 +5,13 @@ import numpy as np
 from distkernels.sets import Floats
 
 
-def softmax(scores: Floats, tau: float) -> Floats:
+def softmax(scores: Floats, tau: float | Floats) -> Floats:
     """softmax(τ × scores) along the last axis, in float64."""
     odds = np.exp(tau * (scores - scores.max(axis=-1, keepdims=True)).astype(np.float64))
     return odds / odds.sum(axis=-1, keepdims=True)
 
 
-def top_probability(scores: Floats, tau: float) -> Floats:
+def top_probability(scores: Floats, tau: float | Floats) -> Floats:
     """(p,) the largest entry in each row of `softmax`."""
     odds = scores - scores.max(axis=1, keepdims=True)
     odds *= tau

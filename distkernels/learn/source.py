@@ -116,5 +116,8 @@ class KernelSource(Protocol):
     ) -> Sequence[Matrix]:
         """Each kernel between two lists of sets. Pairs that earlier calls gave are mostly reused."""
 
+    def scratch(self) -> "KernelSource":
+        """The same sets, with matrices in memory that are neither kept nor counted."""
+
     def map(self, function: Callable[[T], R], tasks: Sequence[T], stage: str) -> Iterator[R]:
         """Run tasks where matrices can be read, each on one thread. Results come in the order of the tasks."""

@@ -2,11 +2,9 @@
 
 import warnings
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
-from distkernels.learn.scores import ClassScores
 from distkernels.sets import Floats, Indices, offsets_of
 from distkernels.settings import parameter
 
@@ -18,10 +16,6 @@ _PAIR_VALUES = 1 << 22
 class SvmClassifier:
     """One machine for each pair of classes, in libsvm's layout."""
 
-    name: ClassVar[str] = "svm"
-    tie: ClassVar[float] = 1e-10
-    """Scores this close are equal but for rounding."""
-
     support: Indices
     """(s,) the landmarks that are support vectors, by class."""
     offsets: Indices
@@ -31,16 +25,8 @@ class SvmClassifier:
     intercepts: Floats
     """(c·(c − 1)/2,), for the pairs a < b in row order."""
 
-    def scores(self, rows: Floats, n_classes: int) -> ClassScores:
-        return ClassScores(self.table(rows, n_classes))
-
-    def table(self, rows: Floats, n_classes: int) -> Floats:
-        """(p, c) one-against-rest decision values for the unified `rows`, as `SVC` defines them.
-
-        A class scores its wins, plus t/(3·(|t| + 1)) for the sum t of its margins. Two classes score their
-        margin and its negative. Scores grow with the number of classes, so a machine fitted on some of
-        `n_classes` is put on the scale of all: each absent class loses by the mean margin.
-        """
+    def worst_margins(self, rows: Floats) -> Floats:
+        """(p, c) each class's least margin against another, or 0 if it beats them all, for the unified `rows`."""
         c = len(self.offsets) - 1
         upper = np.triu_indices(c, 1)
         intercepts = np.zeros((c, c))
@@ -55,10 +41,7 @@ class SvmClassifier:
                 shares[:, a, :a], shares[:, a, a + 1 :] = share[:, :a], share[:, a:]
             # margins[:, a, b], for a < b, is positive where a beats b.
             margins = np.triu(shares + shares.transpose(0, 2, 1), 1) + intercepts
-            totals = (margins.sum(axis=2) - margins.sum(axis=1)) * ((n_classes - 1) / (c - 1))
-            upsets = margins < 0
-            wins = np.arange(c)[::-1] - upsets.sum(axis=2) + upsets.sum(axis=1) + (n_classes - c)
-            parts.append(totals if n_classes == 2 else wins + totals / (3 * (np.abs(totals) + 1)))
+            parts.append((margins - margins.transpose(0, 2, 1)).min(axis=2))
         return np.concatenate(parts)
 
 

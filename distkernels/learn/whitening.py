@@ -58,7 +58,7 @@ class Whitening:
         self, sample: Sets, views: Iterable[str], projection: Projection, seed: int, *, standardise: bool
     ) -> dict[str, Whitener]:
         """The map of each view. With `standardise`, every column is first scaled to the same spread."""
-        from scipy.linalg import cholesky, solve_triangular
+        from scipy.linalg import cholesky, lapack
 
         from distkernels.blas import one_blas_thread
         from distkernels.kernels.linalg.thinning import kept_frames
@@ -80,8 +80,8 @@ class Whitening:
             for view in views:
                 floor = getattr(self, view) * np.trace(inside) / max(1, width)
                 lower = cholesky(inside + floor * np.eye(len(inside)), lower=True, check_finite=False)
-                matrix = solve_triangular(lower, np.eye(len(lower)), lower=True, check_finite=False).T
-                power = np.vdot(total @ matrix, matrix)
+                matrix = lapack.dtrtri(lower, lower=True)[0].T.astype(np.float32)
+                power = float(np.vdot(total @ matrix, matrix))
                 matrix *= np.sqrt(width / power) if power > 0 else 0
                 matrix = scales[:, None] * (matrix if narrowing is None else narrowing @ matrix)
                 padded = np.pad(matrix.astype(np.float32), ((0, 0), (0, 1)))
@@ -105,4 +105,4 @@ def _covariances(centred: Sets, shares: Floats) -> tuple[Floats, Floats]:
     inside = (frames.T @ frames).astype(np.float64)
     total = inside + means.T @ means / len(means)
     has_spread = np.trace(inside) > 1e-10 * np.trace(total)
-    return inside if has_spread else np.eye(len(inside)), total
+    return inside if has_spread else np.eye(len(inside)), total.astype(np.float32)

@@ -1,6 +1,7 @@
 """Kernel matrices that come back to this process, as NumPy arrays."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, TypeVar
 
@@ -66,13 +67,16 @@ class MemorySource(SelectionSource[MemoryMatrix]):
         self.known += [MemoryMatrix(each.kernel.key, down, across, pending[each]) for each in pending]
         return results
 
+    def scratch(self) -> "MemorySource":
+        return MemorySource(self.selection, self.runtime, self.digests)
+
     def map(self, function: Callable[[T], R], tasks: Sequence[T], stage: str) -> Iterator[R]:
         """Tasks refer to matrices in this process's memory, so they never go to a cluster."""
         executor = self.runtime.executor
         return executor.map(function, tasks, stage) if isinstance(executor, Threads) else map(function, tasks)
 
     def _identify(self, parts: SetParts) -> Indices:
-        return SetParts(self._members[parts.positions], parts.kinds).codes
+        return replace(parts, positions=self._members[parts.positions]).codes
 
 
 def _paste(matrix: Values, grid: Grid, i: int, j: int, tile: Values) -> None:
@@ -85,6 +89,6 @@ def _paste(matrix: Values, grid: Grid, i: int, j: int, tile: Values) -> None:
 
 def _positions(among: Indices, wanted: Indices) -> Indices:
     """Where each of `wanted` is, or −1."""
-    table = np.full(max(among.max(initial=0), wanted.max(initial=0)) + 1, -1)
-    table[among] = np.arange(len(among))
-    return table[wanted]
+    order = np.argsort(among, kind="stable")
+    found = order[np.searchsorted(among, wanted, sorter=order).clip(max=len(among) - 1)]
+    return np.where(among[found] == wanted, found, -1)

@@ -7,6 +7,7 @@ from itertools import chain, product
 import numpy as np
 
 from distkernels.learn.source import FeatureKernel
+from distkernels.matrices.memory import MemorySource
 from distkernels.matrices.plan import Grid, count_pairs
 from distkernels.matrices.requests import KnownValues, MatrixRequest, Plan, sides
 from distkernels.matrices.source import SelectionSource, most_complete, overlap
@@ -71,6 +72,9 @@ class StoredSource(SelectionSource[TiledMatrix]):
         self.used += matrices
         self.known += matrices
         return [matrix.part(*matrix.positions(*wanted)) for matrix in matrices]
+
+    def scratch(self) -> MemorySource:
+        return MemorySource(self.selection, self.runtime, self.digests)
 
     def _identify(self, parts: SetParts) -> list[str]:
         return parts.digests(self.digests)

@@ -75,6 +75,10 @@ class StoredGroup:
         keys = [part] if isinstance(part, str) else part
         return self._restore(reduce(getitem, keys, self._root["attributes"]["state"]))
 
+    def has(self, *keys: str) -> bool:
+        """Whether the state has this nested entry."""
+        return keys[-1] in reduce(getitem, keys[:-1], self._root["attributes"]["state"])
+
     def entry(self, key: str, fetch: Callable[["StoredGroup"], Any] | None) -> Any:
         """An entry of the state, with each group that it refers to replaced by what `fetch` reads from it."""
         return self._restore(self._root["attributes"]["state"][key], fetch)

@@ -9,7 +9,17 @@ from typing import Protocol, Self
 import numpy as np
 
 from distkernels.parts import Chosen, SetParts
-from distkernels.sets import Indices, Sets, Values, as_slice, digest, expand_ranges, map_runs, offsets_of
+from distkernels.sets import (
+    Indices,
+    Mask,
+    Sets,
+    Values,
+    as_slice,
+    digest,
+    expand_ranges,
+    map_runs,
+    offsets_of,
+)
 
 
 class Segment(Protocol):
@@ -32,13 +42,14 @@ class _MemorySegment:
 
 @dataclass(frozen=True, eq=False)
 class Selection:
-    """g sets: set i is `sizes[i]` frames of ``segments[segment_of[i]]``, from `starts[i]` on."""
+    """g sets: set i is `sizes[i]` frames of ``segments[segment_of[i]]``, every `steps[i]`-th from `starts[i]` on."""
 
     widths: Mapping[str, int]
     segments: Sequence[Segment]
     segment_of: Indices
     starts: Indices
     sizes: Indices
+    steps: Indices | int = 1
 
     @classmethod
     def in_memory(cls, *batches: Mapping[str, Sets]) -> Self:
@@ -62,30 +73,43 @@ class Selection:
             np.concatenate([self.segment_of, other.segment_of + len(self.segments)]),
             np.concatenate([self.starts, other.starts]),
             np.concatenate([self.sizes, other.sizes]),
+            np.concatenate([self._steps, other._steps]),
         )
 
     def take(self, chosen: Chosen | slice) -> Self:
         parts = SetParts.of(np.arange(*chosen.indices(len(self))) if isinstance(chosen, slice) else chosen)
         used, segment_of = np.unique(self.segment_of[parts.positions], return_inverse=True)
-        firsts, sizes = parts.frames(self.sizes)
-        segments = [self.segments[i] for i in used]
-        return type(self)(self.widths, segments, segment_of, self.starts[parts.positions] + firsts, sizes)
+        firsts, sizes, steps = parts.frames(self.sizes)
+        segments, own = [self.segments[i] for i in used], self._steps[parts.positions]
+        starts = self.starts[parts.positions] + firsts * own
+        return type(self)(self.widths, segments, segment_of, starts, sizes, steps * own)
 
     def load(self, feature: str) -> Sets:
         offsets = offsets_of(self.sizes)
         if len(self.segments) == 1:
-            return Sets(self.segments[0].rows(feature, expand_ranges(self.starts, self.sizes)), offsets)
+            return Sets(self.segments[0].rows(feature, self._rows(slice(None))), offsets)
         frames = np.empty((offsets[-1], self.widths[feature]), np.float32)
         for i, segment in enumerate(self.segments):
             here = self.segment_of == i
             places = as_slice(expand_ranges(offsets[:-1][here], self.sizes[here]))
-            frames[places] = segment.rows(feature, expand_ranges(self.starts[here], self.sizes[here]))
+            frames[places] = segment.rows(feature, self._rows(here))
         return Sets(frames, offsets)
 
     @cached_property
     def address(self) -> str:
         """A digest of where the frames lie."""
-        return digest(*(segment.name for segment in self.segments), self.segment_of, self.starts, self.sizes)
+        names = (segment.name for segment in self.segments)
+        return digest(*names, self.segment_of, self.starts, self.sizes, self._steps)
+
+    @property
+    def _steps(self) -> Indices:
+        return np.broadcast_to(self.steps, len(self))
+
+    def _rows(self, which: Mask | slice) -> Indices:
+        """Where in their segments these sets' frames are."""
+        sizes = self.sizes[which]
+        within = expand_ranges(np.zeros_like(sizes), sizes)
+        return np.repeat(self.starts[which], sizes) + np.repeat(self._steps[which], sizes) * within
 
 
 def frame_digests(features: Mapping[str, Sets]) -> list[str]:

@@ -1,0 +1,89 @@
+"""Where a gallery's sets lie. A probe far outside is never known, whatever a classifier makes of it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from distkernels.features import VECTORS
+from distkernels.learn.source import KernelSource
+from distkernels.parts import SetParts
+from distkernels.sets import Floats, Indices, Mask, Sets, count_distinct, runs
+
+_BATCH_VALUES = 2**24
+_MOST_COUNTED = 256
+"""Probes with more distinct frames than this are judged alike."""
+_FAINT = 0.01
+"""A probe is blank if its frames' mean square is under this share of the gallery's faintest frame's."""
+
+
+class ProbeTraits(NamedTuple):
+    """What calibration needs to know of p probes besides their scores."""
+
+    lengths: Indices
+    """Distinct frames."""
+    distances: Floats
+    """(p, features) the squared distance of each one's mean from the gallery's."""
+    is_blank: Mask
+
+
+@dataclass(frozen=True, eq=False)
+class Extent:
+    """For each feature: the mean of the sets' means, a scale for each column, and the faintest frame's square."""
+
+    features: Sequence[str]
+    centres: Sequence[Floats]
+    scales: Sequence[Floats]
+    faintest: Sequence[float]
+
+    @classmethod
+    def fit(cls, source: KernelSource, features: Sequence[str], sets: SetParts) -> Self:
+        centres, scales, faintest = [], [], []
+        for feature in features:
+            means, variances, least = [], [], np.inf
+            for batch in _batches(source, features, sets):
+                frames = batch(feature)
+                means += [each.mean(axis=0, dtype=np.float64) for each in frames]
+                variances += [each.var(axis=0, dtype=np.float64) for each in frames if feature == VECTORS]
+                least = min(least, float(_squares(frames).min()))
+            centre, scale = np.mean(means, axis=0), np.ones(len(means[0]))
+            if feature == VECTORS:  # a column's unit must not matter
+                deviations = np.sqrt(np.mean(variances, axis=0) + np.var(means, axis=0))
+                varies = deviations > np.finfo(np.float32).eps * np.abs(centre)
+                scale = np.divide(1, deviations, out=np.zeros_like(scale), where=varies)
+            centres.append(centre)
+            scales.append(scale)
+            faintest.append(least)
+        return cls(features, centres, scales, faintest)
+
+    def traits(self, load: Callable[[str], Sets]) -> ProbeTraits:
+        """Of the sets whose frames `load` gives, for a feature."""
+        distances, blanks, lengths = [], [], []
+        for feature, centre, scale, faintest in zip(
+            self.features, self.centres, self.scales, self.faintest, strict=True
+        ):
+            sets = load(feature)
+            means = np.array([each.mean(axis=0, dtype=np.float64) for each in sets])
+            distances.append(np.square((means - centre) * scale).sum(axis=1))
+            blanks.append(np.add.reduceat(_squares(sets), sets.offsets[:-1]) < _FAINT * faintest * sets.sizes)
+            lengths.append(count_distinct(sets, _MOST_COUNTED))
+        return ProbeTraits(np.min(lengths, axis=0), np.column_stack(distances), np.any(blanks, axis=0))
+
+    def traits_in(self, source: KernelSource, sets: SetParts) -> ProbeTraits:
+        parts = map(self.traits, _batches(source, self.features, sets))
+        return ProbeTraits(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _batches(
+    source: KernelSource, features: Sequence[str], sets: SetParts
+) -> Iterator[Callable[[str], Sets]]:
+    """For a few of the sets at a time, the function that loads a feature of theirs."""
+    widest = max(source.widths[feature] for feature in features)
+    for run in runs(widest * sets.frames(source.sizes)[1], _BATCH_VALUES):
+        yield partial(source.sets, chosen=sets[run])
+
+
+def _squares(sets: Sets) -> Floats:
+    return np.einsum("nd,nd->n", sets.frames, sets.frames, dtype=np.float64)

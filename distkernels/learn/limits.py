@@ -1,0 +1,202 @@
+"""What held-out probes of one length say about `known` and confidence."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from distkernels.learn.holdout import HoldOut
+from distkernels.learn.scores import ClassScores
+from distkernels.learn.softmax import top_probability
+from distkernels.sets import Floats, Indices
+
+_TAU_RANGE = (1e-2, 1e4)
+_GROWTH = 2 / 3
+"""The odds s/(1 − s) of a class's score s grow about as this power of its number of sets."""
+_SHARPENING = 0.2
+"""And τ about as this power."""
+_LONE_TAU = 0.46
+
+
+class Trial(NamedTuple):
+    """The probes of one fold: first the genuine ones, then the strangers."""
+
+    tables: ClassScores
+    labels: Indices
+    """(p,) each probe's class code."""
+    truth: Indices
+    """(n genuine,) the column of each one's own class."""
+    in_fold: Indices
+    """(n genuine,) the sets that its class had in the fold's gallery."""
+
+    @property
+    def genuine(self) -> ClassScores:
+        return ClassScores(*(table[: len(self.truth)] for table in self.tables))
+
+    @property
+    def strangers(self) -> ClassScores:
+        return ClassScores(*(table[len(self.truth) :] for table in self.tables))
+
+
+@dataclass(frozen=True, eq=False)
+class Limits:
+    """For probes of `frames` distinct frames. What the gallery cannot show is None."""
+
+    frames: float
+    low: float | None
+    """A lower score is a stranger's."""
+    high: float | None
+    """A higher score is known."""
+    tau: float | None
+    """Confidence is the top of softmax(τ × logits)."""
+    reach: float | None
+    """If τ rests on strangers alone, how far their top logit stands above their mean one."""
+    shift: float
+    """Taken off the second logit of two unequal classes, which moves their boundary halfway between them."""
+    radii: Floats
+    """For each feature, the largest `ProbeTraits.distances` of such sets of the gallery."""
+    genuine: Floats
+    """The ascending top scores of held-out sets of enrolled classes."""
+    strangers: Floats
+    """Those of sets whose class was held out."""
+
+    @classmethod
+    def of(
+        cls,
+        trials: Sequence[Trial],
+        sizes: Indices,
+        frames: float,
+        radii: Floats,
+        rules: HoldOut,
+        *,
+        shifts: bool,
+    ) -> Self:
+        """`sizes` has the number of sets of each class, by its code."""
+        tried = [trial for trial in trials if len(trial.truth)]
+        shift = _shift(tried, sizes) if shifts else 0.0
+        for trial in tried:
+            trial.tables.logits[:, -1] -= shift
+        foreign = [trial for trial in trials if len(trial.labels) > len(trial.truth)]
+        strangers = np.concatenate([[], *(each.strangers.of(each.strangers.best) for each in foreign)])
+        low = high = tau = reach = None
+        if len(strangers):
+            high = _stranger_limit(
+                strangers,
+                np.concatenate([each.labels[len(each.truth) :] for each in foreign]),
+                rules.false_accept,
+            )
+            low = quantile(strangers, rules.false_reject)  # genuine probes score no lower than strangers do
+            tau, reach = _lone_tau([each.strangers.logits for each in foreign], len(sizes[sizes > 0]))
+
+        # A few classes' trials say little about a gallery in which most classes have one set.
+        genuine: Floats = np.empty(0)
+        lone = float(np.mean(sizes[sizes > 0] == 1))
+        if tried and (lone <= 0.5 or reach is None):
+            labels = np.concatenate([each.labels[: len(each.truth)] for each in tried])
+            growth = sizes[labels] / np.concatenate([each.in_fold for each in tried])
+            genuine = _top_scores(tried, growth)
+            low = _genuine_limit(
+                genuine, _top_scores(tried, growth / sizes[labels]), labels, lone, rules.false_reject
+            )
+            tau, reach = _matching_tau(tried) * float(growth.mean()) ** _SHARPENING, None
+        if low is not None and high is not None and low > high:
+            low = high = (low + high) / 2
+        return cls(frames, low, high, tau, reach, shift, radii, np.sort(genuine), np.sort(strangers))
+
+
+def quantile(values: Floats, share: float, weights: Floats | None = None) -> float:
+    """Weibull's rule, by which a new value falls under the k-th of n with probability k/(n + 1)."""
+    order, n = np.argsort(values), len(values)
+    counts = np.ones(n) if weights is None else weights[order] * n / weights.sum()
+    return float(np.interp(share, (np.cumsum(counts) - counts / 2 + 0.5) / (n + 1), values[order]))
+
+
+def leads(logits: Floats) -> Floats:
+    """(p,) how far each probe's top logit stands above its mean one."""
+    return logits.max(axis=1) - logits.mean(axis=1)
+
+
+def _shift(tried: Sequence[Trial], sizes: Indices) -> float:
+    """Halfway between two classes' mean leads, in proportion to how unequal the classes are."""
+    present = sizes[sizes > 0]
+    truth = np.concatenate([np.empty(0, int), *(each.truth for each in tried)])
+    if len(present) != 2 or len(np.unique(truth)) != 2:
+        return 0.0
+    lead = np.concatenate([each.genuine.logits @ [-1, 1] for each in tried])
+    return float((np.bincount(truth, lead) / np.bincount(truth)).mean() * np.ptp(present) / present.sum())
+
+
+def _top_scores(tried: Sequence[Trial], growth: Floats) -> Floats:
+    """The genuine probes' top scores, had each one's class `growth` times the sets that it had in its fold."""
+    own = np.concatenate([each.genuine.of(each.truth) for each in tried])
+    tops = [
+        np.where(each.genuine.best == each.truth, -np.inf, each.genuine.of(each.genuine.best))
+        for each in tried
+    ]
+    factor = np.minimum(growth, growth**_GROWTH)
+    return np.maximum(own * factor / (1 + (factor - 1) * own.clip(0, 1)), np.concatenate(tops))
+
+
+def _genuine_limit(scores: Floats, as_lone: Floats, labels: Indices, lone: float, rate: float) -> float:
+    """The `rate` quantile, with all classes counting alike. `as_lone` stands in for the share of one-set classes."""
+    from scipy.special import stdtrit
+
+    n, each = len(labels), 1 / np.bincount(labels)[labels]
+    values, weights = np.append(scores, as_lone), np.append(each * (1 - lone), each * lone)
+    values, weights = values[weights > 0], weights[weights > 0]
+    limit = quantile(values, rate, weights)
+    if (
+        0 < rate * (n + 1) < 1
+    ):  # too few trials to reach that quantile, so Student's prediction limit stands in
+        mean, freedom = np.average(values, weights=weights), max(1, n - 1)
+        variance = np.average((values - mean) ** 2, weights=weights) * (n + 1) / freedom
+        limit = min(limit, float(mean + stdtrit(freedom, rate) * np.sqrt(variance)))
+    return limit
+
+
+def _stranger_limit(scores: Floats, labels: Indices, rate: float) -> float:
+    """The higher of the strangers' upper quantile and Student's prediction limit, with all classes counting alike.
+
+    Strangers of one class score alike, and two like classes give the same trial twice. So c classes are about c/2
+    draws, and Satterthwaite's rule mixes those degrees of freedom with the ones within the classes.
+    """
+    from scipy.special import stdtrit
+
+    _, codes, counts = np.unique(labels, return_inverse=True, return_counts=True)
+    c, weights, spare = len(counts), 1 / counts[codes], max(1, len(scores) - len(counts))
+    mean = np.average(scores, weights=weights)
+    total = np.average((scores - mean) ** 2, weights=weights) * c / max(1, c - 1) + 1e-12
+    within = np.square(scores - (np.bincount(codes, scores) / counts)[codes]).sum() / spare
+    between = np.clip(1 - within / total, 0, 1)
+    freedom = 1 / (between**2 / max(1, c / 2 - 1) + (1 - between) ** 2 / spare)
+    margin = stdtrit(freedom, 1 - rate) * np.sqrt(total * (1 + 1 / (freedom + 1)))
+    return max(quantile(scores, 1 - rate, weights), float(mean + margin))
+
+
+def _lone_tau(logits: Sequence[Floats], n_classes: int) -> tuple[float, float]:
+    """τ and `Limits.reach` from strangers, whose logits show how far chance alone sets one class above the rest."""
+    variance = np.concatenate([each.var(axis=1) for each in logits]).mean()
+    reach = np.sqrt(np.mean(np.concatenate([leads(each) for each in logits]) ** 2))
+    return _LONE_TAU * math.sqrt(math.log(n_classes) / max(variance, 1e-18)), max(float(reach), 1e-9)
+
+
+def _matching_tau(tried: Sequence[Trial]) -> float:
+    """The τ at which the mean confidence is the share of right answers.
+
+    That share is (right + 1)/(n + 2): n trials without a mistake do not show that there will be none.
+    """
+    from scipy.optimize import brentq
+
+    n = sum(len(each.truth) for each in tried)
+    right = sum(np.count_nonzero(each.genuine.best == each.truth) for each in tried)
+
+    def excess(log_tau: float) -> float:
+        total = sum(top_probability(each.genuine.logits, math.exp(log_tau)).sum() for each in tried)
+        return total / n - (right + 1) / (n + 2)
+
+    low, high = np.log(_TAU_RANGE)
+    if excess(low) >= 0 or excess(high) <= 0:
+        return _TAU_RANGE[bool(excess(low) < 0)]
+    return math.exp(brentq(excess, low, high, xtol=1e-6))

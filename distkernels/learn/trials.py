@@ -1,0 +1,112 @@
+"""Calibrating a model by trying it on folds of its own gallery, with whole and with shortened probes."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from distkernels.learn.calibration import Calibration
+from distkernels.learn.draws import Sample, hash_ranks
+from distkernels.learn.extent import Extent
+from distkernels.learn.gallery import read
+from distkernels.learn.holdout import Fold, HoldOut
+from distkernels.learn.limits import Limits, Trial
+from distkernels.learn.pool import Pool
+from distkernels.learn.scores import Head, class_scores
+from distkernels.learn.training import Trainer
+from distkernels.parts import SetParts
+from distkernels.sets import Floats, Indices
+
+_MOST_SHORTENED = 500
+_FRAMES_A_DIRECTION = 2
+"""A whitening from fewer frames is fitted to their chance spread, and flatters the sets that it has seen."""
+
+
+def fit_and_calibrate(
+    trainer: Trainer, folds: Sequence[Fold], rules: HoldOut
+) -> tuple[list[Head], Calibration]:
+    """The heads of the whole gallery, and what its folds say about them."""
+    source, learned, labels = trainer.source, trainer.learned, trainer.labels
+    is_refitted = _whitens_each_fold(trainer)
+    heads, of_folds = trainer.fit([] if is_refitted else folds)
+
+    ranks = hash_ranks(source.digests, f"{trainer.options.seed}/shortening")
+    tried = np.unique(np.concatenate([np.empty(0, np.int64), *(fold.probes for fold in folds)]))
+    seen = np.argsort(ranks, kind="stable")
+    seen = seen if len(seen) <= 2 * rules.sets or not len(tried) else seen[np.isin(seen, tried)]
+    extent = Extent.fit(
+        source, list(dict.fromkeys(each.feature for each in learned.kernels)), SetParts.of(seen)
+    )
+    whole = extent.traits_in(source, SetParts.of(seen))
+    typical, least = float(np.median(whole.lengths)), max(each.least_frames for each in learned.kernels)
+    lengths = sorted(n for n in ({1, least - 1, least} if len(heads) > 1 else {1, 4}) if 0 < n < typical)
+    few = seen[:_MOST_SHORTENED]
+    kinds = [*(SetParts.shortened(few, n, ranks[few] / 2.0**64) for n in lengths), SetParts.of(seen)]
+    probes = sum((each[np.isin(each.positions, tried)] for each in kinds), SetParts.of(tried[:0]))
+    kind_of = np.repeat(np.arange(len(kinds)), [np.isin(each.positions, tried).sum() for each in kinds])
+
+    trials: list[list[Trial]] = [[] for _ in kinds]
+    raw = [] if is_refitted or not len(probes) else _raw(trainer, probes)
+    for number, fold in enumerate(folds):
+        kept, at = fold.kept(len(labels)), np.flatnonzero(np.isin(probes.positions, fold.probes))
+        at = at[
+            np.argsort(np.isin(probes.positions[at], fold.strangers), kind="stable")
+        ]  # the genuine ones first
+        if is_refitted:
+            fold_heads, rows = _refitted(trainer, kept, probes[at])
+        else:
+            fold_heads, columns = of_folds[number]
+            rows = [each[at][:, columns] for each in raw]
+        classes, in_fold = np.unique(labels[kept], return_counts=True)
+        for kind in np.unique(kind_of[at]) if fold_heads else ():
+            own = kind_of[at] == kind
+            of_kind, sets = [each[own] for each in rows], probes.positions[at[own]]
+            tables = class_scores(fold_heads, trainer.has_long_set(kept), of_kind, learned.are_long(of_kind))
+            truth = np.searchsorted(classes, labels[sets[np.isin(sets, fold.genuine)]])
+            trials[kind].append(Trial(tables, labels[sets], truth, in_fold[truth]))
+
+    # A set is a part of the mean that its distance is measured from, as a probe is not.
+    gain, sizes = (len(seen) / (len(seen) - 1)) ** 2, np.bincount(labels)
+    radii = [
+        gain * each.distances.max(axis=0)
+        for each in (*(extent.traits_in(source, k) for k in kinds[:-1]), whole)
+    ]
+    limits = [
+        Limits.of(of_kind, sizes, frames, radius, rules, shifts=not trainer.is_svm)
+        for of_kind, frames, radius in zip(trials, [*lengths, typical], radii, strict=True)
+    ]
+    return heads, Calibration(limits, extent, len(seen))
+
+
+def _whitens_each_fold(trainer: Trainer) -> bool:
+    source, n_sets = trainer.source, len(trainer.labels)
+    widths = [each.whitener.matrix.shape[1] for each in trainer.learned.kernels if each.whitener]
+    is_small = n_sets == len(trainer.landmarks) <= trainer.options.settings.build("sample", Sample).sets
+    return is_small and 0 < (source.sizes - 1).sum() < _FRAMES_A_DIRECTION * max(widths, default=0)
+
+
+def _raw(trainer: Trainer, probes: SetParts) -> list[Floats]:
+    """Each kernel between the probes and the landmarks. The shortened ones come first, and alone need computing."""
+    is_whole, kernels = probes.kinds == 0, trainer.learned.kernels
+    shortened = trainer.source.scratch().matrices(
+        kernels, probes[~is_whole], trainer.landmarks, "Calibrating"
+    )
+    return [
+        np.vstack([np.asarray(computed), read(matrix, probes.positions[is_whole], slice(None))])
+        for computed, matrix in zip(shortened, trainer.matrices, strict=True)
+    ]
+
+
+def _refitted(trainer: Trainer, kept: Indices, probes: SetParts) -> tuple[list[Head], list[Floats]]:
+    """The heads of the sets `kept` under a whitening of their own, and the probes' raw values against those sets."""
+    source, options = trainer.source.scratch(), trainer.options
+    pool = Pool(trainer.learned.kernels, kept, options.settings, options.seed).whitened_by(
+        source, SetParts.of(kept)
+    )
+    learned = replace(trainer.learned, kernels=pool.kernels)
+    both = source.matrices(learned.kernels, SetParts.of(kept) + probes, kept, "Calibrating")
+    squares, rows = (
+        [np.asarray(each)[span] for each in both] for span in (slice(len(kept)), slice(len(kept), None))
+    )
+    fold = Trainer(source, trainer.labels[kept], learned, np.arange(len(kept)), options, squares)
+    return fold.fit([])[0], list(rows)
