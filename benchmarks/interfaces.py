@@ -11,6 +11,7 @@ import sys
 import timeit
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -108,29 +109,28 @@ def ingest(folder: Path) -> None:
 
 
 def learning(folder: Path) -> None:
-    sets, labels = clips(600)
-    source, everyone = (
-        MemorySource(Selection.in_memory(FeatureSet.for_pictures().of_arrays(sets))),
-        np.arange(600),
-    )
-    pool = Pool.fit(source, PAPERS_POOL, FitOptions().settings, 0, labels)
+    (sets, labels), everyone, options = clips(600), np.arange(600), FitOptions()
+    source = MemorySource(Selection.in_memory(FeatureSet.for_pictures().of_arrays(sets)))
+    pool = Pool.fit(source, options.pool_names, options.settings, 0, labels)
+    pool = replace(pool, kernels=options.weighed(pool.kernels))  # as `learn` will ask for them
     computing = seconds(lambda: source.matrices(pool.kernels, everyone, everyone, ""))
-    weighing = seconds(lambda: pipeline.learn(source, labels, FitOptions(), pool))
-    print_ratio("Learning weights for 24 kernels on 600 sets", weighing, "computing them", computing, 0.25)
+    weighing = seconds(lambda: pipeline.learn(source, labels, options, pool))
+    what = f"Learning weights for the {len(pool.kernels)} default kernels on 600 sets"
+    print_ratio(what, weighing, "computing them", computing, 0.25)
 
 
 def probe(folder: Path) -> None:
     sets, labels = clips(81)
     vectors = list(FeatureSet.for_pictures("pixels").of_arrays(sets)["pixels"])
     cases = [
-        ("feature vectors", vectors, "skl"),
-        ("feature vectors, all 8 kernels", vectors, "average"),
-        ("64×64 pictures", sets, "skl"),
+        ("feature vectors", vectors, {}),
+        ("feature vectors, the papers' 8 kernels", vectors, {"method": "average", "kernels": "papers"}),
+        ("64×64 pictures", sets, {}),
     ]
-    for number, (kind, given, method) in enumerate(cases):
+    for number, (kind, given, options) in enumerate(cases):
         with dk.Client() as client:
             client.ingest(given[:80], folder / f"store{number}", labels=labels[:80])
-            client.fit(folder / f"store{number}", folder / f"index{number}", method=method)
+            client.fit(folder / f"store{number}", folder / f"index{number}", **options)
         index = dk.open_index(folder / f"index{number}")
         print_time(
             f"One probe, loaded index: {kind}", seconds(lambda i=index, g=given: i.classify(g[80:]), 21), 0.05

@@ -1,7 +1,6 @@
 """The public data sets, ready for many fits on parts of them.
 
-ETH-80 is by B. Leibe and B. Schiele (2003); the traffic signs (GTSRB) by J. Stallkamp, M. Schlipsing,
-J. Salmen and C. Igel (2011). `DISTKERNELS_TEST_DATA` names the folder that holds them.
+`DISTKERNELS_TEST_DATA` names the folder that holds them. docs/accuracy.md says what each is, and who made it.
 """
 
 import os
@@ -12,32 +11,34 @@ import numpy as np
 
 from distkernels.features import FeatureSet
 from distkernels.learn.model import Model
-from distkernels.learn.pool import DISTANCES, unfitted_kernels
 from distkernels.matrices.memory import MemorySource
 from distkernels.readers import extract, scan
 from distkernels.sets import Floats, Indices, Sets
-from distkernels.settings import Settings
 from distkernels.store.selection import Selection
 
 SOURCES = {"ETH-80": "eth80", "GTSRB": "gtsrb-tracks.npz"}
+"""The two that the benchmarks of calibration and landmarks use."""
+PICTURES = SOURCES | {"Omniglot": "omniglot.npz", "Yale B": "yale-lightings.npz"}
+FILES = PICTURES | {
+    "GTSRB, DINOv2": "gtsrb-dinov2.npz",
+    "Vowels": "vowels/test.csv",
+    "Spoken digits": "spoken-digits.npz",
+    "Bird songs": "bird-songs.npz",
+}
 
 
 class PublicData:
-    """One data set under the default features, with the seven distances between all its sets."""
+    """One data set, with its features computed once: for pictures, `features` or else the default ones."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, features: str | None = None) -> None:
         if "DISTKERNELS_TEST_DATA" not in os.environ:
-            raise SystemExit(f"Set DISTKERNELS_TEST_DATA to the folder that holds {SOURCES[name]}.")
-        entries = scan(Path(os.environ["DISTKERNELS_TEST_DATA"], SOURCES[name])).entries
-        features = FeatureSet.for_pictures()
-        found = list(extract(entries, features))
-        sets = {feature: Sets.stack([each[feature] for each in found]) for feature in features.names}
+            raise SystemExit(f"Set DISTKERNELS_TEST_DATA to the folder that holds {FILES[name]}.")
+        entries = scan(Path(os.environ["DISTKERNELS_TEST_DATA"], FILES[name])).entries
+        chosen = FeatureSet.for_pictures(features) if name in PICTURES else FeatureSet.for_vectors()
+        found = list(extract(entries, chosen))
+        self.sets = {feature: Sets.stack([each[feature] for each in found]) for feature in chosen.names}
         self.labels = np.unique([entry.label for entry in entries], return_inverse=True)[1]
-        self.everyone = MemorySource(Selection.in_memory(sets))
-        positions = np.arange(len(entries))
-        self.everyone.matrices(
-            unfitted_kernels(self.everyone.widths, DISTANCES, Settings()), positions, positions, ""
-        )
+        self.everyone = MemorySource(Selection.in_memory(self.sets))
 
     def source(self, gallery: Indices) -> MemorySource:
         return self.everyone.subset(gallery)

@@ -38,8 +38,11 @@ DMK = {
     "smk3": ("SMK, p = 3", 93.7, 3.8),
     "dmk": ("DMK", 96.8, 1.5),
 }
+SEVEN_DISTANCES = "affine,sanp,mean,subspace,logeuclid,cholesky,manifold"
+# The SKL paper's rule for weights, and its match with the nearest gallery set.
+SKL_SETTINGS = {"skl.rule": "discriminant", "skl.ridge": 1, "klda.match": "direction"}
 PAPERS = [
-    ("SKL, tables 2 and 3", SKL, {"kernels": "affine,sanp,mean,subspace,logeuclid,cholesky,manifold"}),
+    ("SKL, tables 2 and 3", SKL, {"kernels": SEVEN_DISTANCES, "set": SKL_SETTINGS}),
     ("DMK, table 1", DMK, {"classifier": "svm", "set": {"dmk.anchors": 5, "dmk.neighbors": 30}}),
 ]
 
