@@ -1,10 +1,16 @@
 """Default answers on public data; docs/accuracy.md credits its makers."""
 
+from itertools import permutations, product
+
+import av
 import numpy as np
 import pytest
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.metrics import balanced_accuracy_score
 
 import distkernels as dk
+from benchmarks import calibration
+from benchmarks.public import PublicData
 from distkernels.features import FeatureSet
 from tests.reference import datasets
 
@@ -60,3 +66,97 @@ def test_units_and_offsets_of_columns_do_not_matter(vowels, units, offset):
     assert accuracy([each.astype(float) * units + offset for each in vowels[0]]) == pytest.approx(
         clean, abs=0.01
     )
+
+
+def test_a_score_means_the_same_for_a_large_class_as_for_small_ones(public_data):
+    data = PublicData("Vowels")
+    members = [np.flatnonzero(data.labels == code) for code in np.argsort(-np.bincount(data.labels))]
+    sets = list(data.sets["vectors"])
+    gallery = np.concatenate([members[0][:80], *(each[:3] for each in members[1:4])])
+    model = dk.SKLClassifier().fit([sets[i] for i in gallery], data.labels[gallery])
+    large, small, strangers = (
+        [sets[i] for i in np.concatenate(each)]
+        for each in ([members[0][80:]], [each[3:] for each in members[1:4]], members[4:])
+    )
+    assert model.predict_known(strangers).mean() <= 0.1
+    assert model.predict_known(large, false_reject=0.05).mean() > 0.8
+    typical = [np.median(model.decision_function(each).max(axis=1)) for each in (large, small)]
+    assert min(typical) > 0.6 and max(typical) < 1.1
+
+
+def test_two_classes_at_19_to_1_are_told_apart_as_well_as_by_the_svm(vowels):
+    (sets, labels), balanced = vowels, {"klda": [], "svm": []}
+    for (a, b), classifier in product(permutations(range(0, 9, 2), 2), balanced):
+        gallery = [*range(30 * a, 30 * a + 19), 30 * b]
+        probes = np.setdiff1d(np.flatnonzero(np.isin(labels, [a, b])), gallery)
+        model = dk.SKLClassifier(classifier=classifier).fit([sets[i] for i in gallery], labels[gallery])
+        predicted = model.predict([sets[i] for i in probes])
+        likeliest = model.predict_proba([sets[i] for i in probes]).argmax(axis=1)
+        np.testing.assert_array_equal(model.classes_[likeliest], predicted)
+        balanced[classifier].append(balanced_accuracy_score(labels[probes], predicted))
+    assert np.mean(balanced["klda"]) >= np.mean(balanced["svm"])
+
+
+@pytest.mark.parametrize("per_class", [2, 5])
+def test_well_separated_classes_are_known_and_their_strangers_are_flagged(client, tmp_path, per_class):
+    random = np.random.default_rng(0)
+    centres = random.normal(size=(40, 128))
+
+    def draw(labels):
+        return [
+            centres[k] + 0.3 * random.normal(size=128) + 0.3 * random.normal(size=(10, 128)) for k in labels
+        ]
+
+    labels = np.arange(20 * per_class) % 20
+    client.ingest(draw(labels), tmp_path / "gallery", labels=labels)
+    client.fit(tmp_path / "gallery", tmp_path / "index")
+    known = [each.known for each in client.classify(tmp_path / "index", draw(np.arange(400) // 10))]
+    assert known[:200].count(True) >= 180 and known[200:].count(False) >= 180
+
+
+def blanks_and_noise(shape):
+    noise = np.random.default_rng(0).integers(256, size=(3, *shape), dtype=np.uint8)
+    return [np.zeros(shape, np.uint8), np.full(shape, 128, np.uint8), *noise, noise[0, :1]]
+
+
+def test_a_gallery_of_faces_knows_its_own_clips_and_no_blank_or_noise(public_data, client, tmp_path):
+    clips = []
+    for path in sorted((public_data / "grid").glob("*.mpg"))[:8]:
+        with av.open(path) as video:
+            frames = np.array([frame.to_ndarray(format="gray") for frame in video.decode(video=0)])
+        clips += [frames[:36:2], frames[38::2]]
+    client.ingest(clips, tmp_path / "gallery", labels=np.arange(16) // 2)
+    client.fit(tmp_path / "gallery", tmp_path / "index")
+    found = client.classify(tmp_path / "index", [*clips, *blanks_and_noise(clips[0].shape)])
+    assert [each.known for each in found] == [True] * 16 + [False] * 6
+
+
+def test_blanks_and_noise_are_strangers_among_traffic_signs(public_data, client, tmp_path):
+    client.ingest(public_data / "gtsrb-tracks.npz", tmp_path / "gallery")
+    client.fit(tmp_path / "gallery", tmp_path / "index")
+    assert [each.known for each in client.classify(tmp_path / "index", blanks_and_noise((10, 32, 32)))] == [
+        False
+    ] * 6
+
+
+@pytest.mark.parametrize("landmarks", [4096, 40])
+def test_the_nearest_set_to_every_second_view_of_an_object_is_that_object(
+    objects, client, tmp_path, landmarks
+):
+    client.ingest(
+        objects[0], tmp_path / "gallery", labels=objects[1], names=[f"object {i}" for i in range(80)]
+    )
+    client.fit(tmp_path / "gallery", tmp_path / "index", landmarks=landmarks)
+    found = client.classify(tmp_path / "index", [views[::2] for views in objects[0]], nearest=1)
+    assert sum(each.nearest[0][0] == f"object {i}" for i, each in enumerate(found)) >= (
+        80 if landmarks > 80 else 76
+    )
+
+
+@pytest.mark.parametrize("classifier", ["klda", "svm"])
+@pytest.mark.parametrize("size", calibration.SIZES)
+def test_known_and_confidence_hold_on_vowels(public_data, size, classifier):
+    shares = calibration.measure(PublicData("Vowels"), calibration.SIZES[size], range(10), classifier)
+    assert max(shares.strangers_known, shares.genuine_called_strangers) <= 10
+    assert abs(shares.confidence - shares.accuracy) <= (12 if size == "1" else 7)
+    assert size != "5" or (shares.genuine_known >= 50 and shares.strangers_called_strangers >= 40)

@@ -70,7 +70,7 @@ class HoldOut:
         alone = class_sizes(labels) == 1
         is_small = len(labels) <= self.sets
 
-        held = self._deal(labels, units, unit_ranks) if is_small else [self._first(units, alone)]
+        held = self._deal(labels, units) if is_small else [self._first(units, alone)]
         trials = [_genuine(mask & ~alone, labels, units) for mask in held]
         absent = self._absent(labels, ranks, is_small)
         nobody = np.zeros(len(labels), dtype=bool)
@@ -91,11 +91,12 @@ class HoldOut:
                 folds.append(Fold(np.flatnonzero(removed), probes, np.sort(others)))
         return folds
 
-    def _deal(self, labels: Indices, units: Indices, unit_ranks: HashRanks) -> list[Mask]:
-        """Deal each class's units round the folds, from the first, so that a fold weakens all classes alike."""
-        unit_labels = np.full(units.max() + 1, labels.max())
-        np.minimum.at(unit_labels, units, labels)
-        fold = shuffle(unit_labels, np.unique(unit_ranks))[1][units] % self.folds
+    def _deal(self, labels: Indices, units: Indices) -> list[Mask]:
+        """Give each unit the first fold with the fewest sets of its classes, so a fold weakens all classes alike."""
+        counts, fold = np.zeros((self.folds, labels.max() + 1), int), np.empty(len(labels), int)
+        for members in (units == unit for unit in range(units.max() + 1)):
+            fold[members] = chosen = counts[:, labels[members]].sum(axis=1).argmin()
+            np.add.at(counts[chosen], labels[members], 1)
         return [fold == i for i in range(self.folds)]
 
     def _first(self, units: Indices, alone: Mask) -> Mask:

@@ -33,7 +33,7 @@ def fit_and_calibrate(
     ranks = hash_ranks(source.digests, f"{trainer.options.seed}/shortening")
     tried = np.unique(np.concatenate([np.empty(0, np.int64), *(fold.probes for fold in folds)]))
     seen = np.argsort(ranks, kind="stable")
-    seen = seen if len(seen) <= 2 * rules.sets or not len(tried) else seen[np.isin(seen, tried)]
+    seen = seen if len(seen) <= 2 * rules.sets or len(tried) < 2 else seen[np.isin(seen, tried)]
     extent = Extent.fit(
         source, list(dict.fromkeys(each.feature for each in learned.kernels)), SetParts.of(seen)
     )

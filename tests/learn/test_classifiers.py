@@ -12,7 +12,6 @@ from distkernels.learn.nearest import top_k
 from distkernels.learn.options import FitOptions
 from distkernels.learn.pipeline import choose_landmarks, fit_model, learn, train
 from distkernels.learn.training import Trainer
-from distkernels.parts import Part, SetParts
 from distkernels.runtime.executors import Runtime, Threads
 from tests.learn.galleries import QUICK, make_sets, raw_rows, source_of
 from tests.reference import learning as reference
@@ -80,7 +79,7 @@ def test_klda_matches_the_reference(n_classes, landmarks, match):
     fit_options = FitOptions(
         "average", kernels="mean,affine,smk", landmarks=landmarks, settings={"klda.match": match}
     )
-    model = fit_model(source_of(sets, Runtime(Threads(2))), labels, fit_options)
+    model = fit_model(source_of(sets, Runtime(Threads(2))), labels, fit_options, calibrate=False)
     assert len(model.landmarks) == min(120, landmarks)
 
     own, raw = raw_rows(model, sets, sets), raw_rows(model, sets, probes)
@@ -105,40 +104,33 @@ def test_klda_matches_the_reference(n_classes, landmarks, match):
 @pytest.mark.parametrize("match", ["mean", "direction", "euclidean"])
 @pytest.mark.parametrize(("n_classes", "landmarks"), [(6, 200), (6, 60), (6, 12), (70, 200), (70, 12)])
 @pytest.mark.usefixtures("tiny_blocks")
-def test_a_trial_is_a_fit_without_the_held_out_sets(n_classes, landmarks, match):
-    """With 70 classes some sets are halved, and with 12 landmarks the gallery's sums are downdated."""
+def test_a_fold_is_a_fit_without_the_held_out_sets(n_classes, landmarks, match):
+    """With 12 landmarks the gallery's sums are downdated."""
     labels = np.arange(100) % n_classes
     source = source_of(make_sets(labels))
     fit_options = FitOptions(
         "average", kernels="mean,affine", landmarks=landmarks, settings={"klda.match": match}
     )
     learned, chosen = learn(source, labels, fit_options), choose_landmarks(source, labels, fit_options)
-    folds = HoldOut().plan(source.digests, labels, source.sizes, None, 0)
-    trials = Trainer(source, labels, learned, chosen, fit_options, folds).run()[1]
-    assert any(len(fold.halved) for fold in folds) == (n_classes == 70)
+    folds = HoldOut().plan(source.digests, labels, None, 0)
+    matrices = source.matrices(learned.kernels, np.arange(100), chosen, "")
+    fitted = Trainer(source, labels, learned, chosen, fit_options, matrices).fit(folds)[1]
 
-    for fold, trial in zip(folds, trials, strict=True):
-        rest = SetParts.of(np.setdiff1d(np.arange(100), fold.removed)) + SetParts.of(
-            fold.halved, Part.FIRST_HALF
-        )
-        probes = SetParts(fold.genuine, Part.SECOND_HALF * np.isin(fold.genuine, fold.halved))
-        probes += SetParts.of(fold.strangers)
-        columns = SetParts.of(chosen) if landmarks == 12 else rest[np.isin(rest.positions, chosen)]
+    for fold, ([head], own_columns) in zip(folds, fitted, strict=True):
+        rest = fold.kept(100)
+        columns = chosen if landmarks == 12 else np.intersect1d(rest, chosen)
         square, *raw = (
-            source.matrices(learned.kernels, rows, columns, "") for rows in (columns, rest, probes)
+            source.matrices(learned.kernels, rows, columns, "") for rows in (columns, rest, fold.probes)
         )
-        own, tried = (
-            plain_unified(learned, square, each)[:, np.isin(columns.codes, rest.codes)] for each in raw
-        )
-        expected = reference.klda_scores(own, labels[rest.positions], tried, match)
-        n = len(fold.genuine)
-        np.testing.assert_allclose(trial.genuine, expected[:n], atol=3e-4)
-        np.testing.assert_allclose(trial.strangers, expected[n:].max(axis=1), atol=3e-4)
-        np.testing.assert_array_equal(np.unique(labels[rest.positions])[trial.truth], labels[fold.genuine])
+        own, tried = (plain_unified(learned, square, each)[:, np.isin(columns, rest)] for each in raw)
+        found = head.tables(head.unify([each[fold.probes][:, own_columns] for each in matrices]))
+        expected = reference.klda_scores(own, labels[rest], tried, match)
+        np.testing.assert_allclose(found.of(found.best), expected.max(axis=1), atol=5e-4)
+        np.testing.assert_array_equal(found.best, expected.argmax(axis=1))
 
 
 @pytest.mark.parametrize("n_classes", [2, 3, 7])
-def test_svm_scores_are_scikit_learns(n_classes):
+def test_svm_margins_are_scikit_learns(n_classes):
     labels = np.random.default_rng(0).permutation(np.arange(42) % n_classes)
     sets, probes = make_sets(labels, spread=1.5), make_sets(labels[:15], seed=1, spread=1.5)
     model = fit_model(
@@ -147,11 +139,12 @@ def test_svm_scores_are_scikit_learns(n_classes):
         FitOptions("average", "svm", QUICK, settings={"conditioning.least_frames": 0}),
     )
     raw = raw_rows(model, sets, probes)
-    machine = SVC(C=100, kernel="precomputed", tol=1e-8).fit(model.unify(raw_rows(model, sets, sets)), labels)
-    expected = machine.decision_function(model.unify(raw))
-    expected = np.column_stack([-expected, expected]) if n_classes == 2 else expected
+    machine = SVC(C=100, kernel="precomputed", tol=1e-8, decision_function_shape="ovo")
+    pairs = machine.fit(model.unify(raw_rows(model, sets, sets)), labels).decision_function(model.unify(raw))
+    margins = np.zeros((15, n_classes, n_classes))
+    margins[:, *np.triu_indices(n_classes, 1)] = -pairs[:, None] if n_classes == 2 else pairs
     scores = model.score(raw, nearest=1)
-    np.testing.assert_allclose(scores.table, expected, atol=1e-4)
+    np.testing.assert_allclose(scores.logits, (margins - margins.transpose(0, 2, 1)).min(axis=2), atol=1e-4)
     np.testing.assert_array_equal(
         scores.nearest[:, 0], (model.unify(raw) / model.neighbours.lengths).argmax(axis=1)
     )

@@ -5,14 +5,10 @@ from hypothesis import given, strategies as st
 from distkernels.learn.holdout import HoldOut
 
 
-def plan(labels, groups=None, digests=None, frames=4, **options):
+def plan(labels, groups=None, digests=None, **options):
     labels = np.asarray(labels)
     digests = [str(each) for each in (range(len(labels)) if digests is None else digests)]
-    return HoldOut(**options).plan(digests, labels, np.full(len(labels), frames), groups, 0)
-
-
-def remaining(fold, g):
-    return np.setdiff1d(np.arange(g), np.setdiff1d(fold.removed, fold.halved))
+    return HoldOut(**options).plan(digests, labels, groups, 0)
 
 
 @given(st.integers(0, 999), st.integers(2, 30), st.sampled_from([0, 2, 5, 40]), st.sampled_from([12, 1000]))
@@ -23,23 +19,25 @@ def test_folds_leak_nothing(seed, n_classes, n_groups, limit):
     folds = plan(labels, groups, sets=limit)
     assert any(len(fold.genuine) for fold in folds)
     for fold in folds:
-        rest, whole = remaining(fold, 60), np.setdiff1d(fold.genuine, fold.halved)
+        rest = fold.kept(60)
         assert np.isin([*fold.genuine, *fold.strangers], fold.removed).all()
         assert np.isin(labels[fold.genuine], labels[rest]).all()
         assert not np.isin(labels[fold.strangers], labels[rest]).any()
-        assert (np.bincount(labels)[labels[fold.halved]] == 1).all()
         assert max(len(fold.genuine), len(fold.strangers)) <= limit
         if n_groups:
             has_classmates = np.bincount(labels)[labels[rest]] > 1
-            assert not np.isin(groups[whole], groups[rest[has_classmates]]).any()
+            assert not np.isin(groups[fold.genuine], groups[rest[has_classmates]]).any()
 
 
 def test_a_small_gallery_tries_every_set_once_in_each_role():
     labels = np.repeat(np.arange(6), [1, 2, 2, 3, 7, 11])
     folds = plan(labels)
-    for role in ("genuine", "strangers"):
-        assert sorted(np.concatenate([getattr(fold, role) for fold in folds])) == list(range(26))
-    assert all(len(set(labels[remaining(fold, 26)])) == 6 for fold in folds if len(fold.genuine))
+    for role, first in (
+        ("genuine", 1),
+        ("strangers", 0),
+    ):  # the first set has no classmate to be matched with
+        assert sorted(np.concatenate([getattr(fold, role) for fold in folds])) == list(range(first, 26))
+    assert all(len(set(labels[fold.kept(26)])) == 6 for fold in folds if len(fold.genuine))
 
 
 def test_copies_of_a_set_are_held_out_together():
@@ -49,11 +47,11 @@ def test_copies_of_a_set_are_held_out_together():
 
 def test_sets_without_a_group_are_not_one_group():
     folds = plan(np.arange(20) % 2, [None, None, "", ""] * 5)
-    assert [len(fold.genuine) for fold in folds] == [2] * 10
+    assert [len(fold.genuine) for fold in folds] == [4] * 5
 
 
 @pytest.mark.parametrize(
-    "folds", [plan([0, 1], frames=1), plan([0, 0, 1, 1], ["a"] * 4), plan([0, 0, 1, 1], list("aabb"))]
+    "folds", [plan([0, 1]), plan([0, 0, 1, 1], ["a"] * 4), plan([0, 0, 1, 1], list("aabb"))]
 )
 def test_some_galleries_have_nothing_to_hold_out(folds):
     assert folds == []

@@ -43,7 +43,7 @@ def test_the_order_of_sets_and_the_executor_do_not_matter(seed, method, choice):
     assert set(first.landmarks) == set(order[second.landmarks])
     np.testing.assert_allclose(found.table, expected.table, atol=1e-3)
     np.testing.assert_allclose(found.confidence, expected.confidence, atol=1e-3)
-    assert found.threshold == pytest.approx(expected.threshold, abs=1e-3)
+    assert second.calibration.threshold() == pytest.approx(first.calibration.threshold(), abs=1e-3)
 
 
 @both_classifiers
@@ -117,8 +117,7 @@ def test_one_set_in_every_class(method, classifier, n_classes, frames):
     _, scores = classify(sets, labels, sets, FitOptions(method, classifier))
     np.testing.assert_array_equal(scores.best, labels)
     np.testing.assert_array_equal(scores.probabilities().argmax(axis=1), labels)
-    # A set of one frame has no halves, so nothing can be held out.
-    assert (scores.confidence is None) == (scores.known is None) == (frames == (1, 2))
+    assert (scores.confidence is None) == (n_classes == 2)  # neither class can be held out
 
 
 def test_halves_teach_the_weights_of_a_gallery_of_single_sets():
@@ -253,5 +252,7 @@ def test_any_small_gallery_fits_or_is_refused(seed):
         return
     scores = model.score(raw_rows(model, sets, sets), top=3, nearest=3)
     assert np.isfinite(scores.table).all()
-    assert np.isfinite([*model.calibration.genuine, *model.calibration.strangers]).all()
+    assert np.isfinite(
+        [value for each in model.calibration.limits for value in (*each.genuine, *each.strangers)]
+    ).all()
     np.testing.assert_array_equal(model.classes[scores.probabilities().argmax(axis=1)], scores.best)
