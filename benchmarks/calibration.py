@@ -42,7 +42,7 @@ def _split(labels: Indices, sizes: Sequence[int], seed: int) -> Indices:
 
 
 def _answers(data: PublicData, gallery: Indices, options: FitOptions) -> Floats:
-    """(4, p) whether each set outside the gallery is genuine, whether it is labelled right, and the model's verdicts."""
+    """(4, p) for each set outside the gallery: whether it is genuine and right, its confidence, and `known`."""
     probes = np.setdiff1d(np.arange(len(data.labels)), gallery)
     model, truth = fit_model(data.source(gallery), data.labels[gallery], options), data.labels[probes]
     traits = model.calibration.extent.traits_in(data.everyone, SetParts.of(probes))
