@@ -62,7 +62,7 @@ def measure(data: PublicData, sizes: Sequence[int], seeds: Iterable[int], classi
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--splits", type=int, default=10)
+    parser.add_argument("--splits", type=int, default=20)
     parser.add_argument("--first", type=int, default=0, help="the first split's seed")
     parser.add_argument("--classifier", default="klda")
     parser.add_argument("data", nargs="*")

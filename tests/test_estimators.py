@@ -143,9 +143,9 @@ class OnRows:
     def fit(self, X, y):
         return super().fit(validate_data(self, X)[:, None], y)
 
-    def _scores(self, X, threshold=None):
+    def _scores(self, X, *rule):
         check_is_fitted(self)
-        return super()._scores(validate_data(self, X, reset=False)[:, None], threshold)
+        return super()._scores(validate_data(self, X, reset=False)[:, None], *rule)
 
     def __sklearn_tags__(self):
         tags = super().__sklearn_tags__()

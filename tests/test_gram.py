@@ -108,6 +108,20 @@ def test_the_learned_kernel_serves_a_users_own_svm(client, store, tmp_path):
     assert read(tmp_path / "test", "columns").tolist() == make_gallery()[2]
 
 
+def test_the_learned_kernel_has_values_for_a_single_frame(client, tmp_path):
+    random = np.random.default_rng(0)  # only their spread tells these classes apart
+    sets = [random.normal(size=(30, 4)) * [1 + 4 * (i % 2), 1, 1, 5 - 4 * (i % 2)] for i in range(20)]
+    client.ingest(
+        [each - each.mean(axis=0) + 0.1 * random.normal(size=4) for each in sets],
+        tmp_path / "store",
+        labels=np.arange(20) % 2,
+    )
+    client.ingest([sets[0][:1]], tmp_path / "probes")
+    client.fit(tmp_path / "store", tmp_path / "index", kernels="mean,logeuclid", max_kernels=1)
+    client.gram(tmp_path / "probes", tmp_path / "out", index=tmp_path / "index")
+    assert read(tmp_path / "out", "unified").any()
+
+
 def test_no_command_overwrites_another_kind_of_path(client, store, tmp_path):
     (tmp_path / "notes").mkdir()
     (tmp_path / "notes/a.txt").write_text("mine")

@@ -78,6 +78,10 @@ def reindex(
                 return replace(describe(previous), generation=head.number, changed=False)
             if learn and not relearn:
                 log.info("More than half of the gallery is new, so the weights are learned again.")
+            if previous.is_of_format_1:
+                log.warning(
+                    "This index is from release 0.1.0. Its scores will change, so choose any fixed threshold again."
+                )
             runtime.executor.require(versions.location)
             writer = leases.enter_context(versions.lease())
             if writer.base != head.number:

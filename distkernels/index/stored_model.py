@@ -43,7 +43,7 @@ _KEYS: dict[type, tuple[str, ...]] = {
     FeatureKernel: ("name", "feature", "kernel", "projection", "view", "whitener", "least_frames"),
     Unifier: ("conditioners", "weights"),
     Conditioner: ("bandwidth", "means", "negative", "gain", "judged"),
-    KldaClassifier: ("discriminant", "blocks", "lengths", "rms", "columns", "match", "preference"),
+    KldaClassifier: ("discriminant", "blocks", "lengths", "rms", "columns", "match", "sizes"),
     Discriminant: ("mean", "basis", "is_triangular"),
     SvmClassifier: ("support", "offsets", "coefficients", "intercepts"),
     Calibration: ("limits", "extent", "n_sets"),
@@ -124,7 +124,7 @@ def _model_of_format_1(state: dict[str, Any]) -> dict[str, Any]:
     head = {
         "kernels": np.arange(len(state["learned"]["kernels"])),
         "unifier": state["unifier"],
-        "klda": klda and klda | {"preference": np.ones(n_classes, np.float32)},
+        "klda": klda and klda | {"sizes": np.ones(n_classes, np.int64)},
         "svm": state["classifier"].get("svm"),
     }
     lengths, none = np.ones(len(state["landmarks"]), np.float32), np.empty((0, 0), np.float32)

@@ -40,12 +40,7 @@ class HoldOut:
     false_reject: float = parameter(
         0.05, "Share of enrolled probes that may be called strangers.", low=0, high=1
     )
-    false_accept: float = parameter(
-        0.035,
-        "Share of held-out strangers that may be known. New ones meet a fuller gallery.",
-        low=1e-9,
-        high=0.5,
-    )
+    false_accept: float = parameter(0.05, "Share of strangers that may be known.", low=1e-9, high=0.5)
     folds: int = parameter(5, "Folds of a small gallery's sets.", low=2)
     class_folds: int = parameter(10, "Folds of a small gallery's classes, which give strangers.", low=2)
     sets: int = parameter(1000, "Most probes of each kind; a larger gallery has one hold-out.", low=2)

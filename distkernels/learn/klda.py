@@ -68,13 +68,15 @@ class KldaClassifier:
     columns: Indices
     """The column of the score table that each row belongs to."""
     match: str
-    preference: Values
-    """(c,) classes are ranked by their score times this."""
+    sizes: Indices
+    """(c,) the sets of each class."""
 
-    def scores(
-        self,
-        rows: Floats,
-    ) -> Values:
+    @property
+    def preference(self) -> Values:
+        """(c,) classes are ranked by their score times this. A small class scores lower on its own probes."""
+        return (self.sizes ** (-0.25 if self.match == "mean" else 0.0)).astype(np.float32)
+
+    def scores(self, rows: Floats) -> Values:
         """(p, c) for the probes with the unified `rows`. A class scores as the best of its zⱼ."""
         table = np.full((len(rows), self.columns.max() + 1), -np.inf, dtype=np.float32)
         z, start = self.discriminant(rows), 0
@@ -86,6 +88,10 @@ class KldaClassifier:
                 _match(self.match, products, _lengths(z), self.lengths[span], self.rms),
                 self.columns[span],
             )
+        if self.match == "mean":
+            # So far 0 is the gallery's centre, which a large class draws to itself. Count a class as √n sets there.
+            share, base = (each / each.sum() for each in (self.sizes, np.sqrt(self.sizes)))
+            table += np.round((share - base) / (1 - base), 12).astype(np.float32) * (1 - table)
         return table
 
 
@@ -124,7 +130,7 @@ class Klda:
         keep: Callable[[NDArray[Any]], Block],
     ) -> KldaClassifier:
         """The classifier of the gallery `rows`."""
-        classes = np.unique(rows.labels)
+        classes, sizes = np.unique(rows.labels, return_counts=True)
         by_class = self.match == "mean" or len(classes) == 2  # with two classes z has one dimension
         parts = rows.class_runs() if by_class else rows.runs()
         task = partial(_kept_coordinates, discriminant, by_class, keep)
@@ -133,19 +139,7 @@ class Klda:
         )
         columns = np.searchsorted(classes, np.concatenate(codes))
         kept, rms = _scale(np.concatenate(lengths), rows)
-        return KldaClassifier(
-            discriminant, blocks, kept, rms, columns, self.match, self._preference(kept, rows)
-        )
-
-    def _preference(self, lengths: Values, rows: GalleryRows) -> Values:
-        """Classes rank by z·m/‖m‖ times the fourth root of their size n.
-
-        A mean's length is near 1/√n, so without that factor small classes would attract too many probes.
-        """
-        sizes = np.unique(rows.labels, return_counts=True)[1]
-        if self.match != "mean":
-            return np.ones(len(sizes), np.float32)
-        return (np.where(lengths > 0, lengths, 1) * sizes**0.25).astype(np.float32)
+        return KldaClassifier(discriminant, blocks, kept, rms, columns, self.match, sizes)
 
 
 def _class_factor(scatter: Scatter, mean: Floats, columns: Indices) -> Floats:

@@ -16,8 +16,9 @@ _TAU_RANGE = (1e-2, 1e4)
 _GROWTH = 2 / 3
 """The odds s/(1 − s) of a class's score s grow about as this power of its number of sets."""
 _SHARPENING = 0.2
-"""And τ about as this power."""
-_LONE_TAU = 0.46
+"""And KLDA's τ about as this power. An SVM's margins keep their scale."""
+_LONE_TAU = 0.47
+_LONE_SVM_TAU = 0.41
 
 
 class Trial(NamedTuple):
@@ -71,24 +72,26 @@ class Limits:
         radii: Floats,
         rules: HoldOut,
         *,
-        shifts: bool,
+        is_svm: bool,
     ) -> Self:
         """`sizes` has the number of sets of each class, by its code."""
         tried = [trial for trial in trials if len(trial.truth)]
-        shift = _shift(tried, sizes) if shifts else 0.0
+        shift = 0.0 if is_svm else _shift(tried, sizes)
         for trial in tried:
             trial.tables.logits[:, -1] -= shift
         foreign = [trial for trial in trials if len(trial.labels) > len(trial.truth)]
         strangers = np.concatenate([[], *(each.strangers.of(each.strangers.best) for each in foreign)])
         low = high = tau = reach = None
         if len(strangers):
+            # A stranger's chance to pass grows with the classes that it meets, and a fold has fewer.
+            c = len(sizes[sizes > 0])
+            rate = rules.false_accept * float(np.mean([each.tables.scores.shape[1] for each in foreign])) / c
             high = _stranger_limit(
-                strangers,
-                np.concatenate([each.labels[len(each.truth) :] for each in foreign]),
-                rules.false_accept,
+                strangers, np.concatenate([each.labels[len(each.truth) :] for each in foreign]), rate
             )
-            low = quantile(strangers, rules.false_reject)  # genuine probes score no lower than strangers do
-            tau, reach = _lone_tau([each.strangers.logits for each in foreign], len(sizes[sizes > 0]))
+            tau, reach = _lone_tau(
+                [each.strangers.logits for each in foreign], c, _LONE_SVM_TAU if is_svm else _LONE_TAU
+            )
 
         # A few classes' trials say little about a gallery in which most classes have one set.
         genuine: Floats = np.empty(0)
@@ -100,7 +103,9 @@ class Limits:
             low = _genuine_limit(
                 genuine, _top_scores(tried, growth / sizes[labels]), labels, lone, rules.false_reject
             )
-            tau, reach = _matching_tau(tried) * float(growth.mean()) ** _SHARPENING, None
+            alike = 1 / np.bincount(labels)[labels]  # every class counts the same
+            grown = 1 if is_svm else float(np.average(growth, weights=alike))
+            tau, reach = _matching_tau(tried, alike) * grown**_SHARPENING, None
         if low is not None and high is not None and low > high:
             low = high = (low + high) / 2
         return cls(frames, low, high, tau, reach, shift, radii, np.sort(genuine), np.sort(strangers))
@@ -175,26 +180,28 @@ def _stranger_limit(scores: Floats, labels: Indices, rate: float) -> float:
     return max(quantile(scores, 1 - rate, weights), float(mean + margin))
 
 
-def _lone_tau(logits: Sequence[Floats], n_classes: int) -> tuple[float, float]:
+def _lone_tau(logits: Sequence[Floats], n_classes: int, factor: float) -> tuple[float, float]:
     """τ and `Limits.reach` from strangers, whose logits show how far chance alone sets one class above the rest."""
     variance = np.concatenate([each.var(axis=1) for each in logits]).mean()
     reach = np.sqrt(np.mean(np.concatenate([leads(each) for each in logits]) ** 2))
-    return _LONE_TAU * math.sqrt(math.log(n_classes) / max(variance, 1e-18)), max(float(reach), 1e-9)
+    return factor * math.sqrt(math.log(n_classes) / max(variance, 1e-18)), max(float(reach), 1e-9)
 
 
-def _matching_tau(tried: Sequence[Trial]) -> float:
+def _matching_tau(tried: Sequence[Trial], weights: Floats) -> float:
     """The τ at which the mean confidence is the share of right answers.
 
     That share is (right + 1)/(n + 2): n trials without a mistake do not show that there will be none.
     """
     from scipy.optimize import brentq
 
-    n = sum(len(each.truth) for each in tried)
-    right = sum(np.count_nonzero(each.genuine.best == each.truth) for each in tried)
+    n, is_right = len(weights), np.concatenate([each.genuine.best == each.truth for each in tried])
+    share = (n * np.average(is_right, weights=weights) + 1) / (n + 2)
 
     def excess(log_tau: float) -> float:
-        total = sum(top_probability(each.genuine.logits, math.exp(log_tau)).sum() for each in tried)
-        return total / n - (right + 1) / (n + 2)
+        confidence = np.concatenate(
+            [top_probability(each.genuine.logits, math.exp(log_tau)) for each in tried]
+        )
+        return float(np.average(confidence, weights=weights) - share)
 
     low, high = np.log(_TAU_RANGE)
     if excess(low) >= 0 or excess(high) <= 0:

@@ -99,8 +99,8 @@ class Model:
     calibration: Calibration
 
     def unify(self, raw: Sequence[Floats]) -> Values:
-        """(p, m) rows of the unified kernel."""
-        return self.heads[0].unify(raw)
+        """(p, m) rows of the unified kernel that judges sets of any length."""
+        return self.heads[-1].unify(raw)
 
     def score(
         self,
@@ -128,7 +128,7 @@ class Model:
         table = best + (logits - highest) / (
             head.klda.preference[order[:, :1]] if head.klda and not head.svm else 1
         )
-        found, values = self.neighbours.nearest(self.heads[-1].unify(raw), self.landmarks, nearest)
+        found, values = self.neighbours.nearest(self.unify(raw), self.landmarks, nearest)
         ranked, tau = np.take_along_axis(table, order, axis=1), self.calibration.tau(logits, traits)
         return Scores(
             table,
@@ -144,6 +144,6 @@ class Model:
     def matches(self, raw: Sequence[Floats]) -> Values:
         """(p, g) each probe's similarity to each gallery set, as `Scores.nearest` ranks them."""
         matches = np.full((len(raw[0]), self.n_sets), -np.inf, dtype=np.float32)
-        for sets, similarities in self.neighbours.similarities(self.heads[-1].unify(raw), self.landmarks):
+        for sets, similarities in self.neighbours.similarities(self.unify(raw), self.landmarks):
             matches[:, sets] = similarities
         return matches

@@ -72,7 +72,7 @@ def fit_and_calibrate(
         for each in (*(extent.traits_in(source, k) for k in kinds[:-1]), whole)
     ]
     limits = [
-        Limits.of(of_kind, sizes, frames, radius, rules, shifts=not trainer.is_svm)
+        Limits.of(of_kind, sizes, frames, radius, rules, is_svm=trainer.is_svm)
         for of_kind, frames, radius in zip(trials, [*lengths, typical], radii, strict=True)
     ]
     return heads, Calibration(limits, extent, len(seen))

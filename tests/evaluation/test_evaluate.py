@@ -15,6 +15,7 @@ from distkernels.learn.options import FitOptions
 from distkernels.learn.pipeline import fit_model
 from distkernels.learn.projection import Projection
 from distkernels.matrices.memory import MemorySource
+from distkernels.parts import SetParts
 from distkernels.runtime.executors import Runtime, Threads
 from distkernels.sets import Sets
 from distkernels.store.selection import Selection
@@ -93,7 +94,8 @@ def test_a_split_gives_what_fitting_on_its_gallery_alone_gives(
             MemorySource(Selection.in_memory(batches[0])), np.take(LABELS, gallery), FitOptions(**options)
         )
         both, asked = MemorySource(Selection.in_memory(*batches)), len(gallery) + np.arange(len(probes))
-        scores = model.score(both.matrices(model.learned.kernels, asked, model.landmarks, ""))
+        traits = model.calibration.extent.traits_in(both, SetParts.of(asked))
+        scores = model.score(both.matrices(model.learned.kernels, asked, model.landmarks, ""), traits=traits)
         given = [int(row[method]) for row in rows if (row["split"], row["side"]) == (str(split), "probe")]
         assert given == scores.best.tolist()
         assert result.methods[method]["splits"][split - 1] == pytest.approx(

@@ -84,11 +84,17 @@ def test_groups_that_fail_together_count_once():
 
 def test_strangers_are_judged_apart_from_the_accuracy():
     scores = [[0.9, 0], [0, 0.8], [0.3, 0], [0.5, 0], [0, 0.1]]
-    trials = judged(scores, [0, 0, 0, 2, 2], known=np.array([1, 1, 0, 1, 0], bool))
+    trials = judged(scores, [0, 0, 0, 2, 2], known=np.array([1, 1, 0, 1, -1], np.int8))
     assert trials.accuracies == pytest.approx([2 / 3])
-    assert trials.mean(trials.known) == pytest.approx(2 / 3)
+    assert trials.mean(trials.answered(1)) == pytest.approx(2 / 3)
     assert trials.mean(trials.confidence) is None
     assert trials.open_set() == pytest.approx(
-        {"strangers_flagged": 0.5, "auc": 5 / 6, "identified_at_10pct": 1 / 3}
+        {
+            "strangers_known": 0.5,
+            "strangers_unsure": 0,
+            "strangers_flagged": 0.5,
+            "auc": 5 / 6,
+            "identified_at_10pct": 1 / 3,
+        }
     )
     assert judged(scores[:3], [0, 0, 0]).open_set() is None

@@ -50,7 +50,13 @@ KERNEL = FeatureKernel("x/product", "x", Product())
 def expected(rows, columns):
     def total(position, kind):
         frames = SETS[position]
-        return [frames, frames[: len(frames) // 2], frames[len(frames) // 2 :]][kind].sum()
+        return [
+            frames,
+            frames[: len(frames) // 2],
+            frames[len(frames) // 2 :],
+            None,
+            frames[:: len(frames) // 2][:2],
+        ][kind].sum()
 
     return np.outer(
         *([total(*item) for item in zip(p.positions, p.kinds, strict=True)] for p in (rows, columns))
@@ -58,10 +64,10 @@ def expected(rows, columns):
 
 
 def as_parts(items):
-    return SetParts(*np.array(items, np.int64).T)
+    return SetParts(*np.array(items, np.int64).T, np.zeros(len(items)))
 
 
-kinds = st.sampled_from([Part.WHOLE] * 4 + [Part.FIRST_HALF, Part.SECOND_HALF])
+kinds = st.sampled_from([Part.WHOLE] * 4 + [Part.FIRST_HALF, Part.SECOND_HALF, Part.ONE_FRAME + 1])
 items = st.lists(st.tuples(st.integers(0, N_SETS - 1), kinds), min_size=1, max_size=10)
 shapes = st.one_of(
     st.tuples(items, items),
@@ -91,7 +97,7 @@ def test_in_memory_any_requests_give_the_right_values_and_a_repeat_computes_noth
             assert np.array_equal(source.matrices([KERNEL], rows, columns, "")[0], expected(rows, columns))
             before, same = (
                 source.pairs.computed,
-                (SetParts(back[p.positions], p.kinds) for p in (rows, columns)),
+                (SetParts(back[p.positions], p.kinds, p.phases) for p in (rows, columns)),
             )
             assert np.array_equal(shuffled.matrices([KERNEL], *same, "")[0], expected(rows, columns))
         assert source.pairs.computed == before

@@ -122,7 +122,7 @@ def klda_scores(gallery, labels, probes, match="direction"):
 
 
 def klda_mean_scores(gallery, labels, probes, epsilon=1e-2):
-    """Classes rank by z·m/‖m‖ times the fourth root of their size, and the best one scores z·m/‖m‖²."""
+    """Classes rank by their score over the fourth root of their size, and the best one keeps its score."""
     onehot = (labels[:, None] == np.unique(labels)).astype(float)
     sizes, (g, m), centre = onehot.sum(axis=0), gallery.shape, gallery.mean(axis=0)
     centred = gallery - centre
@@ -131,8 +131,10 @@ def klda_mean_scores(gallery, labels, probes, epsilon=1e-2):
     )
     means = (onehot / sizes).T @ centred @ basis
     lengths = np.linalg.norm(means, axis=1)
-    ranks = (probes - centre) @ basis @ means.T / lengths * sizes**0.25
-    return ranks / (lengths * sizes**0.25)[ranks.argmax(axis=1), None]
+    share, base = sizes / g, np.sqrt(sizes) / np.sqrt(sizes).sum()
+    indicators = share + (1 - share) * ((probes - centre) @ basis @ means.T) / lengths**2
+    ranks = (indicators - base) / (1 - base) / sizes**0.25
+    return ranks * (sizes**0.25)[ranks.argmax(axis=1), None]
 
 
 def stacked_weights(kernels, labels, ridge=2.0, lasso=0.5):
