@@ -81,7 +81,14 @@ def test_a_score_means_the_same_for_a_large_class_as_for_small_ones(public_data)
     assert model.predict_known(strangers).mean() <= 0.1
     assert model.predict_known(large, false_reject=0.05).mean() > 0.8
     typical = [np.median(model.decision_function(each).max(axis=1)) for each in (large, small)]
-    assert min(typical) > 0.5 and max(typical) < 1.5
+    assert min(typical) > 0.6 and max(typical) < 1.1
+
+
+def test_a_large_class_takes_no_probes_from_classes_of_one_set(objects):
+    (sets, labels), gallery = objects, [*range(8), 10, 40, 70]
+    probes = np.setdiff1d(np.flatnonzero(np.isin(labels, labels[gallery])), gallery)
+    model = dk.SKLClassifier().fit([sets[i] for i in gallery], labels[gallery])
+    assert model.score([sets[i] for i in probes], labels[probes]) > 0.9
 
 
 def test_two_classes_at_19_to_1_are_told_apart_as_well_as_by_the_svm(vowels):
@@ -154,7 +161,7 @@ def test_the_nearest_set_to_every_second_view_of_an_object_is_that_object(
 @pytest.mark.parametrize("classifier", ["klda", "svm"])
 @pytest.mark.parametrize("size", calibration.SIZES)
 def test_known_and_confidence_hold_on_vowels(public_data, size, classifier):
-    shares = calibration.measure(PublicData("Vowels"), calibration.SIZES[size], range(40), classifier)
+    shares = calibration.measure(PublicData("Vowels"), calibration.SIZES[size], range(60), classifier)
     assert max(shares.strangers_known, shares.genuine_called_strangers) <= 10
     assert abs(shares.confidence - shares.accuracy) <= (12 if size == "1" else 7)
     assert size != "5" or (shares.genuine_known >= 50 and shares.strangers_called_strangers >= 40)

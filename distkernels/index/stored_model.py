@@ -44,7 +44,7 @@ _KEYS: dict[type, tuple[str, ...]] = {
     Unifier: ("conditioners", "weights"),
     Conditioner: ("bandwidth", "means", "negative", "gain", "judged"),
     KldaClassifier: ("discriminant", "blocks", "lengths", "rms", "columns", "match", "sizes"),
-    Discriminant: ("mean", "basis", "is_triangular"),
+    Discriminant: ("mean", "basis", "is_triangular", "scales"),
     SvmClassifier: ("support", "offsets", "coefficients", "intercepts"),
     Calibration: ("limits", "extent", "n_sets"),
     Limits: ("frames", "low", "high", "tau", "reach", "shift", "radii", "genuine", "strangers"),
@@ -66,6 +66,7 @@ _SINCE_FORMAT_2: dict[type, dict[str, Any]] = {
     LearnedKernel: {"short_weights": None},
     FeatureKernel: {"view": "", "whitener": None, "least_frames": 0},
     Conditioner: {"judged": None},
+    Discriminant: {"scales": np.empty(0, np.float32)},
 }
 """Keys that format 1 lacks, with the values that it implies."""
 

@@ -33,6 +33,8 @@ class Discriminant:
     basis: Values
     """W, (m, w)."""
     is_triangular: bool
+    scales: Values
+    """(m,) for each landmark that counts, one over the root mean square length of the gallery's centred rows."""
 
     def __call__(self, rows: Floats) -> Values:
         centred = np.subtract(rows, self.mean, dtype=np.float32)
@@ -44,14 +46,19 @@ class Discriminant:
             np.matmul(centred[:, start:], self.basis[start:, span], out=z[:, span])
         return z
 
+    def relative_lengths(self, rows: Floats) -> Values:
+        """(p, 1) each centred row's length beside a gallery set's: 0 for a set like none of them, and at most 1."""
+        return np.minimum(1, _lengths(np.subtract(rows, self.mean, dtype=np.float32) * self.scales))[:, None]
+
     def widened(self, columns: Indices, n_landmarks: int) -> "Discriminant":
         """The same map for rows against more landmarks, among which its own are the ascending `columns`."""
-        mean, basis = (
-            np.zeros(n_landmarks, np.float32),
-            np.zeros((n_landmarks, self.basis.shape[1]), np.float32),
-        )
-        mean[columns], basis[columns] = self.mean, self.basis
-        return Discriminant(mean, basis, self.is_triangular)
+
+        def padded(values: Values) -> Values:
+            wide = np.zeros((n_landmarks, *values.shape[1:]), np.float32)
+            wide[columns] = values
+            return wide
+
+        return Discriminant(padded(self.mean), padded(self.basis), self.is_triangular, padded(self.scales))
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,10 +95,12 @@ class KldaClassifier:
                 _match(self.match, products, _lengths(z), self.lengths[span], self.rms),
                 self.columns[span],
             )
-        if self.match == "mean":
-            # So far 0 is the gallery's centre, which a large class draws to itself. Count a class as √n sets there.
+        if self.match == "mean" and np.ptp(self.sizes):
+            # A large class lies near the gallery's centre, where scores are 0. So count a class as √n sets there.
             share, base = (each / each.sum() for each in (self.sizes, np.sqrt(self.sizes)))
-            table += np.round((share - base) / (1 - base), 12).astype(np.float32) * (1 - table)
+            table += ((share - base) / (1 - base)).astype(np.float32) * (
+                self.discriminant.relative_lengths(rows) - table
+            )
         return table
 
 
@@ -113,6 +122,7 @@ class Klda:
         mean = scatter.total / scatter.count
         targets = _class_factor(scatter, mean, columns)
         gram = scatter.products.about(mean, scatter.count, columns)
+        scales = np.full(len(columns), (max(np.trace(gram), 1e-12) / scatter.count) ** -0.5, np.float32)
         gram[np.diag_indices_from(gram)] += self.epsilon * scatter.count / len(columns)
         factor = cho_factor(gram, lower=True, overwrite_a=True, check_finite=False)
         basis = cho_solve(factor, targets, overwrite_b=True, check_finite=False)
@@ -120,7 +130,7 @@ class Klda:
         basis = np.ascontiguousarray(basis, dtype=np.float32)
         if scatter.between is not None:
             basis = qr(basis.T, mode="r", overwrite_a=True, check_finite=False)[0].T
-        return Discriminant(mean[columns].astype(np.float32), basis, scatter.between is not None)
+        return Discriminant(mean[columns].astype(np.float32), basis, scatter.between is not None, scales)
 
     def fit(
         self,

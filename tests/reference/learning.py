@@ -132,8 +132,11 @@ def klda_mean_scores(gallery, labels, probes, epsilon=1e-2):
     means = (onehot / sizes).T @ centred @ basis
     lengths = np.linalg.norm(means, axis=1)
     share, base = sizes / g, np.sqrt(sizes) / np.sqrt(sizes).sum()
-    indicators = share + (1 - share) * ((probes - centre) @ basis @ means.T) / lengths**2
-    ranks = (indicators - base) / (1 - base) / sizes**0.25
+    plain = (probes - centre) @ basis @ means.T / lengths**2
+    reach = np.minimum(
+        1, np.linalg.norm(probes - centre, axis=1, keepdims=True) / np.sqrt(np.square(centred).sum() / g)
+    )
+    ranks = (plain + (share - base) / (1 - base) * (reach - plain)) / sizes**0.25
     return ranks * (sizes**0.25)[ranks.argmax(axis=1), None]
 
 
