@@ -16,9 +16,12 @@ from distkernels.readers import extract, scan
 from distkernels.sets import Floats, Indices, Sets
 from distkernels.store.selection import Selection
 
-SOURCES = {"ETH-80": "eth80", "GTSRB": "gtsrb-tracks.npz"}
-"""The two that the benchmarks of calibration and landmarks use."""
-PICTURES = SOURCES | {"Omniglot": "omniglot.npz", "Yale B": "yale-lightings.npz"}
+PICTURES = {
+    "ETH-80": "eth80",
+    "GTSRB": "gtsrb-tracks.npz",
+    "Omniglot": "omniglot.npz",
+    "Yale B": "yale-lightings.npz",
+}
 FILES = PICTURES | {
     "GTSRB, DINOv2": "gtsrb-dinov2.npz",
     "Vowels": "vowels/test.csv",

@@ -1,4 +1,4 @@
-"""Sets and parts of sets, by position. A set that is alone in its class is tried against its own other half."""
+"""Sets and parts of sets, by position: halves teach weights where a class has one set, and short parts calibrate."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -69,7 +69,9 @@ class SetParts:
             self.kinds >= Part.ONE_FRAME,
         )
         counts = np.choose(
-            self.kinds, [whole, half, whole - half, np.minimum(whole, self.kinds - 2)], mode="clip"
+            self.kinds,
+            [whole, half, whole - half, np.minimum(whole, self.kinds - Part.ONE_FRAME + 1)],
+            mode="clip",
         )
         steps = np.where(is_shortened, whole // counts.clip(min=1), 1)
         firsts = np.where(

@@ -17,7 +17,7 @@ _GROWTH = 2 / 3
 """The odds s/(1 − s) of a class's score s grow about as this power of its number of sets."""
 _SHARPENING = 0.2
 """And KLDA's τ about as this power. An SVM's margins keep their scale."""
-_LONE_TAU = 0.47
+_LONE_TAU = 0.45
 _LONE_SVM_TAU = 0.41
 
 

@@ -112,6 +112,20 @@ def test_names_reach_the_terminal_as_text(folder):
     assert "[red]\\x1b[2J" in printed and "\x1b" not in printed
 
 
+def test_the_table_counts_its_answers_and_marks_mistakes(folder, tmp_path):
+    sets, labels, names = make_gallery(per_class=1, first=9)
+    probes = pack(
+        tmp_path / "p.npz", [*sets, 1000 + sets[0]], [labels[1], *labels[1:], "other"], [*names, "far"]
+    )
+    known = [each["known"] for each in as_json("classify", folder / "index", probes)["predictions"]]
+    lines = distkernels("classify", folder / "index", probes).stdout.splitlines()
+    assert [f"is {labels[1]}" in line for line in lines[1:5]] == [True, False, False, False]
+    assert (
+        known[-1] is False
+        and lines[6] == f"{known.count(True)} known, {known.count(None)} unsure, 1 stranger."
+    )
+
+
 def test_a_dry_run_prints_the_plan_and_writes_nothing(folder):
     printed = distkernels("fit", folder / "store", folder / "planned", "--dry-run", "--workers", 2).stdout
     assert [line.split()[0] for line in printed.splitlines()] == [
