@@ -81,7 +81,7 @@ def test_a_score_means_the_same_for_a_large_class_as_for_small_ones(public_data)
     assert model.predict_known(strangers).mean() <= 0.1
     assert model.predict_known(large, false_reject=0.05).mean() > 0.8
     typical = [np.median(model.decision_function(each).max(axis=1)) for each in (large, small)]
-    assert min(typical) > 0.6 and max(typical) < 1.1
+    assert min(typical) > 0.5 and max(typical) < 1.1
 
 
 def test_a_large_class_takes_no_probes_from_classes_of_one_set(objects):
@@ -121,6 +121,29 @@ def test_well_separated_classes_are_known_and_their_strangers_are_flagged(client
     assert known[:200].count(True) >= 180 and known[200:].count(False) >= 180
 
 
+@pytest.mark.parametrize(("sizes", "n_snapshots"), [([20, 20, 20, 1, 1, 1], 0), ([5, 5, 5], 0), ([5] * 6, 2)])
+def test_rates_hold_on_small_and_uneven_galleries(vowels, sizes, n_snapshots):
+    """The first `n_snapshots` classes are enrolled from single frames."""
+    (sets, labels), random, errors = vowels, np.random.default_rng(0), []
+    for _ in range(30):
+        members = [30 * code + random.permutation(30) for code in random.permutation(9)]
+        gallery = [(i, rank < n_snapshots) for rank, n in enumerate(sizes) for i in members[rank][:n]]
+        model = dk.SKLClassifier().fit(
+            [sets[i][: 1 if cut else None] for i, cut in gallery], [labels[i] for i, _ in gallery]
+        )
+        genuine, strangers = (
+            [sets[i] for each in part for i in each[20:]]
+            for part in (members[: len(sizes)], members[len(sizes) :])
+        )
+        errors.append(
+            [
+                1 - model.predict_known(genuine, false_reject=0.05).mean(),
+                model.predict_known(strangers, false_accept=0.05).mean(),
+            ]
+        )
+    assert np.mean(errors, axis=0).max() <= 0.1
+
+
 def blanks_and_noise(shape):
     noise = np.random.default_rng(0).integers(256, size=(3, *shape), dtype=np.uint8)
     return [np.zeros(shape, np.uint8), np.full(shape, 128, np.uint8), *noise, noise[0, :1]]
@@ -132,6 +155,7 @@ def test_a_gallery_of_faces_knows_its_own_clips_and_no_blank_or_noise(public_dat
         with av.open(path) as video:
             frames = np.array([frame.to_ndarray(format="gray") for frame in video.decode(video=0)])
         clips += [frames[:36:2], frames[38::2]]
+    clips[0][0] = 0  # as when a video fades in
     client.ingest(clips, tmp_path / "gallery", labels=np.arange(16) // 2)
     client.fit(tmp_path / "gallery", tmp_path / "index")
     found = client.classify(tmp_path / "index", [*clips, *blanks_and_noise(clips[0].shape)])

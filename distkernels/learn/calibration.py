@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from distkernels.errors import InputError
 from distkernels.learn.extent import Extent, ProbeTraits
-from distkernels.learn.limits import Limits, leads, quantile
+from distkernels.learn.limits import Limits, leads, quantiles
 from distkernels.progress import log
 from distkernels.sets import Floats
 from distkernels.settings import flag
@@ -35,7 +35,7 @@ class KnownRule:
         for name, value in given.items():
             if name != "threshold" and not 0 < value < 1:
                 raise InputError(f"The {name} rate must lie between 0 and 1, not {value:g}; 0.05 means 5%.")
-            if math.isnan(value):
+            if not math.isfinite(value):
                 raise InputError("The threshold is not a number; give a score, such as 0.5.")
 
 
@@ -94,7 +94,7 @@ class Calibration:
                 scores < self._at(traits, [each.low for each in self.limits]),
             )
         else:
-            is_known, is_stranger = ~(scores < least), scores < least
+            is_known, is_stranger = scores >= least, scores < least
         return np.select([is_stranger | is_foreign, is_known], [STRANGER, KNOWN], UNSURE).astype(np.int8)
 
     def shift(self, traits: ProbeTraits | None) -> Floats:
@@ -133,7 +133,11 @@ def _least(limits: Limits, rule: KnownRule) -> float | None:
     if not len(scores):
         return None
     if rule.false_accept is None:
-        return quantile(scores, rule.false_reject or 0)
-    return float(
-        np.nextafter(quantile(scores, 1 - rule.false_accept), np.inf)
-    )  # many strangers may share that score
+        return float(quantiles(scores, rule.false_reject or 0))
+    least = float(
+        np.nextafter(quantiles(scores, 1 - rule.false_accept), np.inf)
+    )  # strangers may share that score
+    is_out_of_reach = (
+        rule.false_accept * (len(scores) + 1) < 1
+    )  # then it is at least as strict as the default rule
+    return max(least, limits.high) if is_out_of_reach and limits.high is not None else least

@@ -47,7 +47,9 @@ class Extent:
                 frames = batch(feature)
                 means += [each.mean(axis=0, dtype=np.float64) for each in frames]
                 variances += [each.var(axis=0, dtype=np.float64) for each in frames if feature == VECTORS]
-                least = min(least, float(_squares(frames).min()))
+                squares = _squares(frames)  # a black frame in a video must not make black probes usual
+                is_blank = squares < _FAINT * np.repeat(_set_means(squares, frames), frames.sizes)
+                least = min(least, float(squares[~is_blank].min()))
             centre, scale = np.mean(means, axis=0), np.ones(len(means[0]))
             if feature == VECTORS:  # a column's unit must not matter
                 deviations = np.sqrt(np.mean(variances, axis=0) + np.var(means, axis=0))
@@ -67,7 +69,7 @@ class Extent:
             sets = load(feature)
             means = np.array([each.mean(axis=0, dtype=np.float64) for each in sets])
             distances.append(np.square((means - centre) * scale).sum(axis=1))
-            blanks.append(np.add.reduceat(_squares(sets), sets.offsets[:-1]) < _FAINT * faintest * sets.sizes)
+            blanks.append(_set_means(_squares(sets), sets) < _FAINT * faintest)
             lengths.append(count_distinct(sets, _MOST_COUNTED))
         return ProbeTraits(np.min(lengths, axis=0), np.column_stack(distances), np.any(blanks, axis=0))
 
@@ -87,3 +89,7 @@ def _batches(
 
 def _squares(sets: Sets) -> Floats:
     return np.einsum("nd,nd->n", sets.frames, sets.frames, dtype=np.float64)
+
+
+def _set_means(of_frames: Floats, sets: Sets) -> Floats:
+    return np.add.reduceat(of_frames, sets.offsets[:-1]) / sets.sizes

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from distkernels.learn.holdout import HoldOut
 from distkernels.learn.scores import ClassScores
@@ -59,9 +60,9 @@ class Limits:
     radii: Floats
     """For each feature, the largest `ProbeTraits.distances` of such sets of the gallery."""
     genuine: Floats
-    """The ascending top scores of held-out sets of enrolled classes."""
+    """(n,) from n trials, the top scores that 1/(n + 1), 2/(n + 1), … of new genuine probes will miss."""
     strangers: Floats
-    """Those of sets whose class was held out."""
+    """The same for strangers."""
 
     @classmethod
     def of(
@@ -73,54 +74,69 @@ class Limits:
         rules: HoldOut,
         *,
         is_svm: bool,
+        has_snapshots: bool = False,
     ) -> Self:
-        """`sizes` has the number of sets of each class, by its code."""
+        """`sizes` has the number of sets of each class, by its code.
+
+        `has_snapshots` says that many classes have only far shorter sets, so no trial matched such probes with them.
+        """
         tried = [trial for trial in trials if len(trial.truth)]
         shift = 0.0 if is_svm else _shift(tried, sizes)
         for trial in tried:
             trial.tables.logits[:, -1] -= shift
         foreign = [trial for trial in trials if len(trial.labels) > len(trial.truth)]
-        strangers = np.concatenate([[], *(each.strangers.of(each.strangers.best) for each in foreign)])
+        genuine: Floats = np.empty(0)
+        strangers: Floats = np.empty(0)
         low = high = tau = reach = None
-        if len(strangers):
-            # A stranger's chance to pass grows with the classes that it meets, and a fold has fewer.
+        if foreign:
+            scores = np.concatenate([each.strangers.of(each.strangers.best) for each in foreign])
+            labels = np.concatenate([each.labels[len(each.truth) :] for each in foreign])
+            # A new stranger meets all c classes, and has more chances to pass than one in a fold had.
             c = len(sizes[sizes > 0])
-            rate = rules.false_accept * float(np.mean([each.tables.scores.shape[1] for each in foreign])) / c
-            high = _stranger_limit(
-                strangers, np.concatenate([each.labels[len(each.truth) :] for each in foreign]), rate
-            )
+            kept = np.mean([each.tables.scores.shape[1] for each in foreign]) / c
+            found = _stranger_limits(scores, labels, _with_ranks(1 - rules.false_accept, len(scores)) ** kept)
+            high, strangers = float(found[0]), found[1:]
             tau, reach = _lone_tau(
                 [each.strangers.logits for each in foreign], c, _LONE_SVM_TAU if is_svm else _LONE_TAU
             )
 
         # A few classes' trials say little about a gallery in which most classes have one set.
-        genuine: Floats = np.empty(0)
         lone = float(np.mean(sizes[sizes > 0] == 1))
         if tried and (lone <= 0.5 or reach is None):
             labels = np.concatenate([each.labels[: len(each.truth)] for each in tried])
             growth = sizes[labels] / np.concatenate([each.in_fold for each in tried])
-            genuine = _top_scores(tried, growth)
-            low = _genuine_limit(
-                genuine, _top_scores(tried, growth / sizes[labels]), labels, lone, rules.false_reject
+            scores, as_lone = _top_scores(tried, growth), _top_scores(tried, growth / sizes[labels])
+            found = _genuine_limits(
+                scores, as_lone, labels, lone, _with_ranks(rules.false_reject, len(scores))
             )
+            if has_snapshots and foreign:  # genuine probes score no lower than strangers do
+                found = np.minimum(found, quantiles(strangers, _with_ranks(rules.false_reject, len(scores))))
+            low, genuine = float(found[0]), found[1:]
             alike = 1 / np.bincount(labels)[labels]  # every class counts the same
             grown = 1 if is_svm else float(np.average(growth, weights=alike))
             tau, reach = _matching_tau(tried, alike) * grown**_SHARPENING, None
         if low is not None and high is not None and low > high:
             low = high = (low + high) / 2
-        return cls(frames, low, high, tau, reach, shift, radii, np.sort(genuine), np.sort(strangers))
+        return cls(frames, low, high, tau, reach, shift, radii, genuine, strangers)
 
 
-def quantile(values: Floats, share: float, weights: Floats | None = None) -> float:
+def quantiles(values: Floats, shares: ArrayLike, weights: Floats | None = None) -> Floats:
     """Weibull's rule, by which a new value falls under the k-th of n with probability k/(n + 1)."""
     order, n = np.argsort(values), len(values)
     counts = np.ones(n) if weights is None else weights[order] * n / weights.sum()
-    return float(np.interp(share, (np.cumsum(counts) - counts / 2 + 0.5) / (n + 1), values[order]))
+    return np.interp(
+        np.asarray(shares, float), (np.cumsum(counts) - counts / 2 + 0.5) / (n + 1), values[order]
+    )
 
 
 def leads(logits: Floats) -> Floats:
     """(p,) how far each probe's top logit stands above its mean one."""
     return logits.max(axis=1) - logits.mean(axis=1)
+
+
+def _with_ranks(share: float, n: int) -> Floats:
+    """This share, and then those that n trials resolve."""
+    return np.append(share, np.arange(1, n + 1) / (n + 1))
 
 
 def _shift(tried: Sequence[Trial], sizes: Indices) -> float:
@@ -144,25 +160,29 @@ def _top_scores(tried: Sequence[Trial], growth: Floats) -> Floats:
     return np.maximum(own * factor / (1 + (factor - 1) * own.clip(0, 1)), np.concatenate(tops))
 
 
-def _genuine_limit(scores: Floats, as_lone: Floats, labels: Indices, lone: float, rate: float) -> float:
-    """The `rate` quantile, with all classes counting alike. `as_lone` stands in for the share of one-set classes."""
+def _genuine_limits(scores: Floats, as_lone: Floats, labels: Indices, lone: float, shares: Floats) -> Floats:
+    """Quantiles in which all classes count alike. `as_lone` stands in for the share of one-set classes.
+
+    Where the trials are too few to reach a quantile, Student's prediction limit is taken if it is lower.
+    """
     from scipy.special import stdtrit
 
     n, each = len(labels), 1 / np.bincount(labels)[labels]
     values, weights = np.append(scores, as_lone), np.append(each * (1 - lone), each * lone)
     values, weights = values[weights > 0], weights[weights > 0]
-    limit = quantile(values, rate, weights)
-    if (
-        0 < rate * (n + 1) < 1
-    ):  # too few trials to reach that quantile, so Student's prediction limit stands in
-        mean, freedom = np.average(values, weights=weights), max(1, n - 1)
-        variance = np.average((values - mean) ** 2, weights=weights) * (n + 1) / freedom
-        limit = min(limit, float(mean + stdtrit(freedom, rate) * np.sqrt(variance)))
-    return limit
+    limits, mean, freedom = (
+        quantiles(values, shares, weights),
+        np.average(values, weights=weights),
+        max(1, n - 1),
+    )
+    variance = np.average((values - mean) ** 2, weights=weights) * (n + 1) / freedom
+    beyond = (shares > 0) & (shares < 1 / (n + 1))
+    limits[beyond] = np.minimum(limits[beyond], mean + stdtrit(freedom, shares[beyond]) * np.sqrt(variance))
+    return limits
 
 
-def _stranger_limit(scores: Floats, labels: Indices, rate: float) -> float:
-    """The higher of the strangers' upper quantile and Student's prediction limit, with all classes counting alike.
+def _stranger_limits(scores: Floats, labels: Indices, shares: Floats) -> Floats:
+    """The higher of the strangers' quantiles and Student's prediction limits, with all classes counting alike.
 
     Strangers of one class score alike, and two like classes give the same trial twice. So c classes are about c/2
     draws, and Satterthwaite's rule mixes those degrees of freedom with the ones within the classes.
@@ -176,8 +196,8 @@ def _stranger_limit(scores: Floats, labels: Indices, rate: float) -> float:
     within = np.square(scores - (np.bincount(codes, scores) / counts)[codes]).sum() / spare
     between = np.clip(1 - within / total, 0, 1)
     freedom = 1 / (between**2 / max(1, c / 2 - 1) + (1 - between) ** 2 / spare)
-    margin = stdtrit(freedom, 1 - rate) * np.sqrt(total * (1 + 1 / (freedom + 1)))
-    return max(quantile(scores, 1 - rate, weights), float(mean + margin))
+    margin = stdtrit(freedom, shares) * np.sqrt(total * (1 + 1 / (freedom + 1)))
+    return np.maximum(quantiles(scores, shares, weights), mean + margin)
 
 
 def _lone_tau(logits: Sequence[Floats], n_classes: int, factor: float) -> tuple[float, float]:

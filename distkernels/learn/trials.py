@@ -71,8 +71,18 @@ def fit_and_calibrate(
         gain * each.distances.max(axis=0)
         for each in (*(extent.traits_in(source, k) for k in kinds[:-1]), whole)
     ]
+    longest = np.zeros_like(sizes)
+    np.maximum.at(longest, labels, source.sizes)
     limits = [
-        Limits.of(of_kind, sizes, frames, radius, rules, is_svm=trainer.is_svm)
+        Limits.of(
+            of_kind,
+            sizes,
+            frames,
+            radius,
+            rules,
+            is_svm=trainer.is_svm,
+            has_snapshots=bool(np.mean(4 * longest[sizes > 0] <= frames) > 0.1),
+        )
         for of_kind, frames, radius in zip(trials, [*lengths, typical], radii, strict=True)
     ]
     return heads, Calibration(limits, extent, len(seen))

@@ -75,6 +75,14 @@ def test_two_classes_cannot_show_what_strangers_score_so_nothing_is_known():
     assert KNOWN not in known and np.mean(known == UNSURE) > 0.8
 
 
+def test_a_rate_decides_nothing_where_nothing_could_be_held_out():
+    sets = make_sets([0, 1, 2])
+    model = fit_model(source_of(sets[:2]), np.arange(2), FitOptions())
+    assert (
+        model.score(raw_rows(model, sets[:2], sets), rule=KnownRule(false_reject=0.05)).known == UNSURE
+    ).all()
+
+
 def test_tau_is_that_of_the_scores_that_drew_the_labels():
     random = np.random.default_rng(0)
     folds = []
