@@ -80,8 +80,15 @@ class KldaClassifier:
 
     @property
     def preference(self) -> Values:
-        """(c,) classes are ranked by their score times this. A small class scores lower on its own probes."""
-        return (self.sizes ** (-0.25 if self.match == "mean" else 0.0)).astype(np.float32)
+        """(c,) classes are ranked by their score times this.
+
+        A short mean, beside the √(1/n − 1/g) of perfect separation, makes a class's scores unsteady. And a small class
+        scores lower on new sets of its own.
+        """
+        if self.match != "mean":
+            return np.ones(len(self.sizes), np.float32)
+        separation = self.lengths / np.sqrt(1 / self.sizes - 1 / self.sizes.sum())
+        return (np.where(separation > 0, separation, 1) * self.sizes**-0.25).astype(np.float32)
 
     def scores(self, rows: Floats) -> Values:
         """(p, c) for the probes with the unified `rows`. A class scores as the best of its zⱼ."""

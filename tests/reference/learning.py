@@ -122,7 +122,7 @@ def klda_scores(gallery, labels, probes, match="direction"):
 
 
 def klda_mean_scores(gallery, labels, probes, epsilon=1e-2):
-    """Classes rank by their score over the fourth root of their size, and the best one keeps its score."""
+    """Classes rank by their score, separation and size, and the best one keeps its score."""
     onehot = (labels[:, None] == np.unique(labels)).astype(float)
     sizes, (g, m), centre = onehot.sum(axis=0), gallery.shape, gallery.mean(axis=0)
     centred = gallery - centre
@@ -136,8 +136,9 @@ def klda_mean_scores(gallery, labels, probes, epsilon=1e-2):
     reach = np.minimum(
         1, np.linalg.norm(probes - centre, axis=1, keepdims=True) / np.sqrt(np.square(centred).sum() / g)
     )
-    ranks = (plain + (share - base) / (1 - base) * (reach - plain)) / sizes**0.25
-    return ranks * (sizes**0.25)[ranks.argmax(axis=1), None]
+    preference = lengths / np.sqrt(1 / sizes - 1 / g) / sizes**0.25
+    ranks = (plain + (share - base) / (1 - base) * (reach - plain)) * preference
+    return ranks / preference[ranks.argmax(axis=1), None]
 
 
 def stacked_weights(kernels, labels, ridge=2.0, lasso=0.5):
