@@ -198,6 +198,10 @@ class Sets:
     def width(self) -> int:
         return self.frames.shape[1]
 
+    def means(self, dtype: type[np.floating[Any]]) -> Floats:
+        """(g, d) each set's mean frame, added up in `dtype`."""
+        return np.array([each.mean(axis=0, dtype=dtype) for each in self])
+
     def __len__(self) -> int:
         return len(self.offsets) - 1
 

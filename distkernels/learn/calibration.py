@@ -77,7 +77,7 @@ class Calibration:
         )
 
     def known(self, scores: Floats, traits: ProbeTraits | None, rule: KnownRule) -> NDArray[np.int8]:
-        """(p,) `KNOWN`, `UNSURE` or `STRANGER` for these top scores. Only the default rule is ever unsure."""
+        """(p,) `KNOWN`, `UNSURE` or `STRANGER` for these top scores. A rate is unsure only without trials."""
         if rule.threshold is not None:
             return np.where(scores.astype(np.float64) >= rule.threshold, KNOWN, STRANGER).astype(np.int8)
         outside, is_foreign = np.zeros(len(scores)), np.zeros(len(scores), bool)
@@ -134,10 +134,8 @@ def _least(limits: Limits, rule: KnownRule) -> float | None:
         return None
     if rule.false_accept is None:
         return float(quantiles(scores, rule.false_reject or 0))
-    least = float(
-        np.nextafter(quantiles(scores, 1 - rule.false_accept), np.inf)
-    )  # strangers may share that score
-    is_out_of_reach = (
-        rule.false_accept * (len(scores) + 1) < 1
-    )  # then it is at least as strict as the default rule
+    # Many strangers may share the quantile's score, so the limit lies just above it.
+    least = float(np.nextafter(quantiles(scores, 1 - rule.false_accept), np.inf))
+    # A rate that the trials cannot resolve is at least as strict as the default rule.
+    is_out_of_reach = rule.false_accept * (len(scores) + 1) < 1
     return max(least, limits.high) if is_out_of_reach and limits.high is not None else least

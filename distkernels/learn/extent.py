@@ -45,7 +45,7 @@ class Extent:
             means, variances, least = [], [], np.inf
             for batch in _batches(source, features, sets):
                 frames = batch(feature)
-                means += [each.mean(axis=0, dtype=np.float64) for each in frames]
+                means += list(frames.means(np.float64))
                 variances += [each.var(axis=0, dtype=np.float64) for each in frames if feature == VECTORS]
                 squares = _squares(frames)  # a black frame in a video must not make black probes usual
                 is_blank = squares < _FAINT * np.repeat(_set_means(squares, frames), frames.sizes)
@@ -67,8 +67,7 @@ class Extent:
             self.features, self.centres, self.scales, self.faintest, strict=True
         ):
             sets = load(feature)
-            means = np.array([each.mean(axis=0, dtype=np.float64) for each in sets])
-            distances.append(np.square((means - centre) * scale).sum(axis=1))
+            distances.append(np.square((sets.means(np.float64) - centre) * scale).sum(axis=1))
             blanks.append(_set_means(_squares(sets), sets) < _FAINT * faintest)
             lengths.append(count_distinct(sets, _MOST_COUNTED))
         return ProbeTraits(np.min(lengths, axis=0), np.column_stack(distances), np.any(blanks, axis=0))

@@ -94,14 +94,12 @@ class KldaClassifier:
         """(p, c) for the probes with the unified `rows`. A class scores as the best of its zⱼ."""
         table = np.full((len(rows), self.columns.max() + 1), -np.inf, dtype=np.float32)
         z, start = self.discriminant(rows), 0
+        own = _lengths(z)
         for block in self.blocks:
             products = z @ np.asarray(block).T
             span = slice(start, start := start + products.shape[1])
-            _raise_to_best(
-                table,
-                _match(self.match, products, _lengths(z), self.lengths[span], self.rms),
-                self.columns[span],
-            )
+            scores = _match(self.match, products, own, self.lengths[span], self.rms)
+            _raise_to_best(table, scores, self.columns[span])
         if self.match == "mean" and np.ptp(self.sizes):
             # A large class lies near the gallery's centre, where scores are 0. So count a class as √n sets there.
             share, base = (each / each.sum() for each in (self.sizes, np.sqrt(self.sizes)))

@@ -128,7 +128,9 @@ class Model:
         table = best + (logits - highest) / (
             head.klda.preference[order[:, :1]] if head.klda and not head.svm else 1
         )
-        found, values = self.neighbours.nearest(self.unify(raw), self.landmarks, nearest)
+        found, values = order[:, :0], best[:, :0]
+        if nearest:
+            found, values = self.neighbours.nearest(self.unify(raw), self.landmarks, nearest)
         ranked, tau = np.take_along_axis(table, order, axis=1), self.calibration.tau(logits, traits)
         return Scores(
             table,

@@ -64,7 +64,7 @@ class Neighbours:
     def nearest(self, rows: Floats, landmarks: Indices, k: int) -> tuple[Indices, Floats]:
         """The (p, k) most similar sets, best first, and their similarities."""
         found, values = np.empty((len(rows), 0), np.int64), np.empty((len(rows), 0), np.float32)
-        for sets, similarities in self.similarities(rows, landmarks) if k else ():
+        for sets, similarities in self.similarities(rows, landmarks):
             best = top_k(similarities, k)
             found = np.hstack([found, sets[best]])
             values = np.hstack([values, np.take_along_axis(similarities, best, axis=1)])

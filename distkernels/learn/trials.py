@@ -14,7 +14,7 @@ from distkernels.learn.limits import Limits, Trial
 from distkernels.learn.pool import Pool
 from distkernels.learn.scores import Head, class_scores
 from distkernels.learn.training import Trainer
-from distkernels.parts import SetParts
+from distkernels.parts import Part, SetParts
 from distkernels.sets import Floats, Indices
 
 _MOST_SHORTENED = 500
@@ -42,26 +42,27 @@ def fit_and_calibrate(
     lengths = sorted(n for n in ({1, least - 1, least} if len(heads) > 1 else {1, 4}) if 0 < n < typical)
     few = seen[:_MOST_SHORTENED]
     kinds = [*(SetParts.shortened(few, n, ranks[few] / 2.0**64) for n in lengths), SetParts.of(seen)]
-    probes = sum((each[np.isin(each.positions, tried)] for each in kinds), SetParts.of(tried[:0]))
-    kind_of = np.repeat(np.arange(len(kinds)), [np.isin(each.positions, tried).sum() for each in kinds])
+    tried_kinds = [each[np.isin(each.positions, tried)] for each in kinds]
+    probes = sum(tried_kinds[1:], tried_kinds[0])
+    kind_of = np.repeat(np.arange(len(kinds)), [len(each) for each in tried_kinds])
 
     trials: list[list[Trial]] = [[] for _ in kinds]
     raw = [] if is_refitted or not len(probes) else _raw(trainer, probes)
     for number, fold in enumerate(folds):
         kept, at = fold.kept(len(labels)), np.flatnonzero(np.isin(probes.positions, fold.probes))
-        at = at[
-            np.argsort(np.isin(probes.positions[at], fold.strangers), kind="stable")
-        ]  # the genuine ones first
+        is_stranger = np.isin(probes.positions[at], fold.strangers)
+        at = at[np.argsort(is_stranger, kind="stable")]  # the genuine ones first
         if is_refitted:
             fold_heads, rows = _refitted(trainer, kept, probes[at])
         else:
             fold_heads, columns = of_folds[number]
             rows = [each[at][:, columns] for each in raw]
         classes, in_fold = np.unique(labels[kept], return_counts=True)
+        has_long_set = trainer.has_long_set(kept)
         for kind in np.unique(kind_of[at]) if fold_heads else ():
             own = kind_of[at] == kind
             of_kind, sets = [each[own] for each in rows], probes.positions[at[own]]
-            tables = class_scores(fold_heads, trainer.has_long_set(kept), of_kind, learned.are_long(of_kind))
+            tables = class_scores(fold_heads, has_long_set, of_kind, learned.are_long(of_kind))
             truth = np.searchsorted(classes, labels[sets[np.isin(sets, fold.genuine)]])
             trials[kind].append(Trial(tables, labels[sets], truth, in_fold[truth]))
 
@@ -97,7 +98,7 @@ def _whitens_each_fold(trainer: Trainer) -> bool:
 
 def _raw(trainer: Trainer, probes: SetParts) -> list[Floats]:
     """Each kernel between the probes and the landmarks. The shortened ones come first, and alone need computing."""
-    is_whole, kernels = probes.kinds == 0, trainer.learned.kernels
+    is_whole, kernels = probes.kinds == Part.WHOLE, trainer.learned.kernels
     shortened = trainer.source.scratch().matrices(
         kernels, probes[~is_whole], trainer.landmarks, "Calibrating"
     )

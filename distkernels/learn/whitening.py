@@ -99,7 +99,7 @@ def _column_scales(centred: Values, shares: Floats, mean: Values, standardise: b
 
 def _covariances(centred: Sets, shares: Floats) -> tuple[Floats, Floats]:
     """S, and the covariance of all frames. The frames are overwritten."""
-    frames, means = centred.frames, np.array([each.mean(axis=0) for each in centred])
+    frames, means = centred.frames, centred.means(np.float32)
     frames -= np.repeat(means, centred.sizes, axis=0)
     frames *= np.sqrt(shares, dtype=np.float32)[:, None]
     inside = (frames.T @ frames).astype(np.float64)
